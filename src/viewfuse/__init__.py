@@ -1,0 +1,33 @@
+"""Multi-view clustering: group samples that several feature tables describe."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from viewfuse import datasets as datasets
+    from viewfuse import metrics as metrics
+    from viewfuse.errors import InputError as InputError
+    from viewfuse.views import Views as Views
+
+# Names load on first use, so that `viewfuse --help` imports no numerical library.
+_HOMES = {
+    "InputError": "errors",
+    "Views": "views",
+}
+_MODULES = {"datasets": "datasets", "metrics": "metrics"}
+
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"viewfuse.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"viewfuse.{_MODULES[name]}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("viewfuse")
+    raise AttributeError(f"module 'viewfuse' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

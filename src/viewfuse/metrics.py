@@ -1,0 +1,94 @@
+"""Scores of a partition against known labels."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment
+from scipy.special import entr
+
+from viewfuse.errors import InputError
+from viewfuse.numerics.types import Array
+
+__all__ = ["contingency", "is_known", "score"]
+
+MAX_TABLE_CELLS = 25_000_000
+
+
+def score(truth: ArrayLike, labels: ArrayLike) -> dict[str, float]:
+    """The six measures that the multi-view literature reports; 1 is perfect for each.
+
+    Parameters
+    ----------
+    truth : (n_samples,) array
+        Known classes, of any type. Samples marked None or NaN are left out.
+    labels : (n_samples,) array
+
+    Returns
+    -------
+    dict
+        "accuracy" (under the best one-to-one matching), "nmi" (arithmetic normalisation), "ari",
+        "rand", "purity" and "f_score" (over pairs of samples).
+
+    Examples
+    --------
+    >>> score(["a", "a", "b", "b", None], [1, 1, 0, 1, 0])["accuracy"]
+    0.75
+    """
+    counts = contingency(truth, labels)[0].astype(float)
+    n = counts.sum()
+    classes, clusters = counts.sum(axis=1), counts.sum(axis=0)
+    entropies = _entropy(classes) + _entropy(clusters)
+    both, in_class, in_cluster, pairs = map(_pairs, (counts, classes, clusters, n))
+    chance = in_class * in_cluster / max(pairs, 1)
+    return {
+        "accuracy": _ratio(counts[linear_sum_assignment(counts, maximize=True)].sum(), n),
+        "nmi": min(max(_ratio(2 * (entropies - _entropy(counts)), entropies), 0.0), 1.0),
+        "ari": _ratio(both - chance, (in_class + in_cluster) / 2 - chance),
+        "rand": _ratio(pairs + 2 * both - in_class - in_cluster, pairs),
+        "purity": _ratio(counts.max(axis=0).sum(), n),
+        "f_score": _ratio(2 * both, in_class + in_cluster),
+    }
+
+
+def contingency(truth: ArrayLike, labels: ArrayLike) -> tuple[Array, Array, Array]:
+    """Sample counts by class (rows) and cluster (columns), with the classes and the clusters."""
+    truth, labels = np.asarray(truth), np.asarray(labels)
+    if truth.ndim != 1 or truth.shape != labels.shape:
+        raise InputError(
+            f"The truth has shape {truth.shape} and the labels {labels.shape}. "
+            "Give one of each for every sample."
+        )
+    known = is_known(truth)
+    if not known.any():
+        raise InputError("The truth is unknown for every sample, so there is nothing to score.")
+    truth = truth[known].astype(str) if truth.dtype == object else truth[known]
+    classes, rows = np.unique(truth, return_inverse=True)
+    clusters, columns = np.unique(labels[known], return_inverse=True)
+    if len(classes) * len(clusters) > MAX_TABLE_CELLS:
+        raise InputError(
+            f"{len(classes)} classes by {len(clusters)} clusters is too many to match. "
+            "Check that the truth holds classes, not IDs or measurements."
+        )
+    return sparse.coo_array((np.ones_like(rows), (rows, columns))).toarray(), classes, clusters
+
+
+def is_known(truth: Array) -> Array:
+    """Mark the entries that are not None, NaN or pandas' NA."""
+    if truth.dtype != object:
+        return truth == truth
+    import pandas as pd
+
+    return np.asarray(pd.notna(truth))
+
+
+def _entropy(counts: Array) -> float:
+    return float(entr(counts / counts.sum()).sum())
+
+
+def _pairs(counts: Array) -> float:
+    return float((counts * (counts - 1)).sum() / 2)
+
+
+def _ratio(part: float, whole: float) -> float:
+    """A zero `whole` means that two trivial partitions are the same."""
+    return float(part / whole) if whole else 1.0

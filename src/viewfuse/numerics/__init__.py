@@ -1,0 +1,1 @@
+"""Plain array functions that know nothing of views or estimators."""
