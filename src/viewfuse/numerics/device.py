@@ -1,0 +1,126 @@
+"""The three heavy primitives, `project`, `gram` and `nearest`, on NumPy or through PyTorch.
+
+They take and return NumPy arrays and work through blocks of rows, so data larger than a card's
+memory streams through it. Sparse input stays on the processor.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from viewfuse.errors import InputError, import_extra
+from viewfuse.numerics.kernels import largest_in_rows, sparse_times_dense
+from viewfuse.numerics.rows import map_rows, sum_rows
+from viewfuse.numerics.types import Array, Table
+
+# "torch-cpu" runs the card's code on the processor, to test it where there is no card.
+TORCH_DEVICES = {"cuda": "cuda", "torch-cpu": "cpu"}
+CACHE_SCORES = 2**18
+CARD_SCORES = 2**27
+CARD_ROWS = 2**16
+
+_torch_device: ContextVar[str | None] = ContextVar("torch_device", default=None)
+
+
+@contextmanager
+def use_device(device: str) -> Iterator[None]:
+    """Run the primitives on "cpu" or "cuda" within this block."""
+    if device in TORCH_DEVICES:
+        torch = import_extra("torch", "gpu")
+        if device == "cuda" and not torch.cuda.is_available():
+            raise InputError(
+                "The device is 'cuda', but PyTorch finds no GPU. Use the device 'cpu', or check "
+                "the driver and that PyTorch is a CUDA build."
+            )
+    token = _torch_device.set(TORCH_DEVICES.get(device))
+    try:
+        yield
+    finally:
+        _torch_device.reset(token)
+
+
+def preferred_block_rows() -> int | None:
+    """A card wants far larger blocks than a processor's cache does."""
+    return CARD_ROWS if _torch_device.get() == "cuda" else None
+
+
+def project(table: Table, matrix: Array) -> Array:
+    """table @ matrix."""
+    if sparse.issparse(table):
+        matrix = np.ascontiguousarray(matrix, table.dtype)
+        out = np.zeros((table.shape[0], matrix.shape[1]), table.dtype)
+        sparse_times_dense(table.indptr, table.indices, table.data, matrix, out)
+        return out
+    if _torch_device.get():
+        right = _tensor(matrix.astype(table.dtype, copy=False))
+        return map_rows(lambda rows: _array(_tensor(rows) @ right), table, block_rows=CARD_ROWS)
+    return map_rows(lambda rows: rows @ matrix, table)
+
+
+def gram(left: Table, right: Array | None = None) -> Array:
+    """left.T @ right, or left.T @ left."""
+    if sparse.issparse(left):
+        return np.asarray((left.T @ left).toarray() if right is None else left.T @ right)
+    tables = (left,) if right is None else (left, right)
+    if _torch_device.get():
+        return sum_rows(_gram_on_torch, *tables, block_rows=CARD_ROWS)
+    # Few, long blocks: each one leaves a whole product to be added up.
+    return sum_rows(lambda *rows: rows[0].T @ rows[-1], *tables, block_rows=8192)
+
+
+def nearest(queries: Table, points: Table, count: int) -> tuple[Array, Array]:
+    """For each query its `count` nearest points, exactly: indices, and squared distances."""
+    # The nearest point is the one with the largest score, q.p - |p|^2 / 2.
+    half_norms = squared_norms(points) / 2
+    is_sparse = sparse.issparse(points)
+    on_torch = bool(_torch_device.get()) and not is_sparse
+    columns = points.T.tocsr() if is_sparse else np.vstack([points.T, -half_norms])
+    if on_torch:
+        columns = _tensor(columns)
+
+    def search(tile: Table) -> tuple[Array, Array]:
+        if is_sparse:
+            return largest((tile @ columns).toarray() - half_norms, count)
+        tile = np.hstack([tile, np.ones((len(tile), 1), tile.dtype)])
+        if not on_torch:
+            return largest(tile @ columns, count)
+        scores, indices = (_tensor(tile) @ columns).topk(count)
+        return _array(indices.int()), _array(scores.float())
+
+    tile_rows = max((CARD_SCORES if on_torch else CACHE_SCORES) // points.shape[0], 128)
+    indices, scores = map_rows(search, queries, block_rows=tile_rows)
+    return indices, np.maximum(squared_norms(queries)[:, None] - 2 * scores, 0)
+
+
+def squared_norms(table: Table) -> Array:
+    """The squared length of each row."""
+    if sparse.issparse(table):
+        return np.asarray(table.power(2).sum(axis=1))
+    return np.einsum("ij,ij->i", table, table)
+
+
+def largest(scores: Array, count: int) -> tuple[Array, Array]:
+    """The columns and values of each row's `count` largest scores, descending."""
+    indices = np.empty((len(scores), count), np.int32)
+    best = np.empty((len(scores), count), np.float32)
+    largest_in_rows(np.ascontiguousarray(scores, np.float32), indices, best)
+    return indices, best
+
+
+def _gram_on_torch(*rows: Array) -> Array:
+    tensors = [_tensor(block) for block in rows]
+    return _array(tensors[0].T @ tensors[-1])
+
+
+def _tensor(array: Array) -> Any:
+    import torch
+
+    return torch.from_numpy(np.require(array, requirements="CW")).to(_torch_device.get())
+
+
+def _array(tensor: Any) -> Array:
+    return np.asarray(tensor.cpu().numpy())

@@ -1,0 +1,120 @@
+"""Leading eigenvectors, and principal axes, by one block solver."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from viewfuse.numerics.device import gram, project
+from viewfuse.numerics.linalg import TINY, descending_eigh, fix_signs
+from viewfuse.numerics.types import Array, Table
+
+MAX_GROWTH = 1e4  # how far a filter may favour one direction before float32 loses the others
+MAX_DEGREE = 40
+MAX_ROUNDS = 25
+
+
+def leading_eigenpairs(
+    times: Callable[[Array], Array],
+    size: int,
+    count: int,
+    rng: np.random.Generator,
+    *,
+    lowest: float = 0.0,
+    tolerance: float = 1e-3,
+) -> tuple[Array, Array]:
+    """The largest eigenvalues of a symmetric operator, descending, and their float32 vectors.
+
+    This is Chebyshev-filtered subspace iteration. Working on a block, it finds repeated
+    eigenvalues, which Lanczos misses. `lowest` bounds the spectrum from below. A vector is done
+    when its residual is within `tolerance` of its eigenvalue.
+    """
+    width = 8 * ((count + max(count // 4, 4)) // 8 + 1)
+    if size <= max(3 * width, 96):
+        values, vectors = descending_eigh(times(np.eye(size, dtype=np.float32)))
+        return values[:count], fix_signs(vectors[:, :count]).astype(np.float32)
+
+    basis = rng.random((size, width), np.float32) - np.float32(0.5)
+    for round_ in range(MAX_ROUNDS):
+        image = times(basis)
+        values, rotation = _ritz_pairs(basis, image)
+        basis, image = project(basis, rotation), project(image, rotation)
+        wanted = values[:count]
+        errors = np.linalg.norm((image - basis * values.astype(np.float32))[:, :count], axis=0)
+        floor = 1e-5 * abs(values[0])  # rounding leaves this much
+        if (errors <= tolerance * np.abs(wanted) + floor).all():
+            break
+        # Before the first filter, the estimates say nothing of the largest eigenvalue.
+        top = values[0] if round_ else None
+        basis = _filter(times, basis, image, lowest, max(values[-1], lowest + floor), top)
+    return values[:count], fix_signs(basis[:, :count])
+
+
+def principal_axes(
+    table: Table, count: int, rng: np.random.Generator, mean: Array | None = None
+) -> tuple[Array, Array]:
+    """The leading singular values and right singular vectors of `table - mean`.
+
+    A sparse table is never centred in memory. Directions without variance are left out.
+    """
+    n, width = table.shape
+    if mean is not None and not sparse.issparse(table):
+        table, mean = table - mean.astype(table.dtype), None
+    shift = None if mean is None else mean.astype(np.float32)
+    transposed = table.T.tocsr() if sparse.issparse(table) else table.T
+
+    def forward(axes: Array) -> Array:
+        return project(table, axes) if shift is None else project(table, axes) - shift @ axes
+
+    def backward(scores: Array) -> Array:
+        if shift is not None:  # centring the scores is the same as centring the table
+            scores = scores - scores.mean(axis=0)
+        return project(transposed, scores)
+
+    is_wide, side = width > n, min(n, width)
+    if not sparse.issparse(table) and side <= 40 * max(count, 16):
+        square = gram(transposed if is_wide else table)
+        times = lambda block: project(square, block)  # noqa: E731
+    elif is_wide:
+        times = lambda block: forward(backward(block))  # noqa: E731
+    else:
+        times = lambda block: backward(forward(block))  # noqa: E731
+    squares, vectors = leading_eigenpairs(times, side, min(count, side), rng, tolerance=2e-2)
+    kept = squares > max(1e-6 * squares[0], TINY)
+    values, vectors = np.sqrt(squares[kept]), vectors[:, kept]
+    return values, fix_signs(backward(vectors) / values.astype(np.float32)) if is_wide else vectors
+
+
+def _ritz_pairs(basis: Array, image: Array) -> tuple[Array, Array]:
+    """The best eigenvalue estimates in the span of `basis`, and the map to their vectors."""
+    precise = basis.astype(float)
+    overlaps = gram(precise)
+    lengths = np.sqrt(np.maximum(np.diag(overlaps), TINY))
+    squares, axes = np.linalg.eigh(overlaps / np.outer(lengths, lengths))
+    whitening = axes / np.sqrt(np.maximum(squares, 1e-10)) / lengths[:, None]
+    values, vectors = descending_eigh(whitening.T @ gram(precise, image.astype(float)) @ whitening)
+    return values, (whitening @ vectors).astype(np.float32)
+
+
+def _filter(
+    times: Callable[[Array], Array],
+    basis: Array,
+    image: Array,
+    lowest: float,
+    cut: float,
+    top: float | None,
+) -> Array:
+    """Apply a Chebyshev polynomial that stays small on [lowest, cut] and soars above it."""
+    centre, radius = float(cut + lowest) / 2, max(float(cut - lowest) / 2, TINY)
+    degree = 1
+    if top is not None:
+        growth_per_degree = np.arccosh(max((top - centre) / radius, 1 + 1e-9))
+        degree = int(np.clip(np.log(MAX_GROWTH) / growth_per_degree, 1, MAX_DEGREE))
+    previous, current = basis, (image - centre * basis) / radius
+    for _ in range(degree - 1):
+        following = times(current)
+        following -= centre * current
+        following *= 2 / radius
+        following -= previous
+        previous, current = current, following
+    return current

@@ -1,0 +1,63 @@
+"""Each row's nearest other rows: exact for small tables, through landmark cells for large ones."""
+
+import numpy as np
+from scipy import sparse
+
+from viewfuse.numerics.device import largest, nearest
+from viewfuse.numerics.linalg import group_means
+from viewfuse.numerics.threads import in_parallel
+from viewfuse.numerics.types import Array, Table
+
+EXACT_ROWS = 8192
+CELL_ROWS = 256
+CELLS_SEARCHED = 10
+MAX_CELL_ROWS = 16 * CELL_ROWS  # only heaps of identical rows fill a cell this far
+
+
+def neighbours(points: Table, count: int) -> tuple[Array, Array]:
+    """Indices and squared distances of each row's nearest other rows, nearest first.
+
+    Rows must come in random order. A small table may have fewer than `count` to give.
+    """
+    n = points.shape[0]
+    count = min(count, n - 1)
+    if not sparse.issparse(points):  # float32 distances lose their digits far from the origin
+        points = (points - points.mean(axis=0)).astype(np.float32, copy=False)
+    if n <= EXACT_ROWS or sparse.issparse(points) or count >= CELL_ROWS:
+        indices, squares = nearest(points, points, count + 1)
+    else:
+        indices, squares = _search_cells(points, count + 1)
+    is_self = indices == np.arange(n)[:, None]
+    is_self[~is_self.any(axis=1), -1] = True  # crowded out by its duplicates
+    return indices[~is_self].reshape(n, count), squares[~is_self].reshape(n, count)
+
+
+def _search_cells(points: Array, count: int) -> tuple[Array, Array]:
+    """Put each row in the cell of its nearest landmark, and search the few cells around it."""
+    n, n_cells = len(points), len(points) // CELL_ROWS
+    landmarks, sample = points[:n_cells], points[: 32 * n_cells]
+    for _ in range(3):
+        landmarks = group_means(sample, nearest(sample, landmarks, 1)[0][:, 0], n_cells)
+    cells = nearest(points, landmarks, CELLS_SEARCHED)[0]
+    members, visits = _positions(cells[:, 0], n_cells), _positions(cells.ravel(), n_cells)
+    found = np.zeros((cells.size, count), np.int32)
+    closeness = np.full((cells.size, count), -np.inf, np.float32)
+
+    def search(cell: int) -> None:
+        rows, slots = members[cell][:MAX_CELL_ROWS], visits[cell]
+        if kept := min(count, len(rows)):
+            indices, squares = nearest(points[slots // CELLS_SEARCHED], points[rows], kept)
+            found[slots, :kept], closeness[slots, :kept] = rows[indices], -squares
+
+    in_parallel(search, range(n_cells))
+    best, scores = largest(closeness.reshape(n, -1), count)
+    indices, squares = np.take_along_axis(found.reshape(n, -1), best, axis=1), -scores
+    if (short := np.isinf(squares[:, -1])).any():  # every cell around was nearly empty
+        indices[short], squares[short] = nearest(points[short], points, count)
+    return indices, squares
+
+
+def _positions(values: Array, count: int) -> list[Array]:
+    """Where each of 0 .. count - 1 occurs."""
+    ends = np.bincount(values, minlength=count).cumsum()
+    return np.split(np.argsort(values, kind="stable"), ends[:-1])
