@@ -1,0 +1,136 @@
+"""Truth labels and covariates: tables about the samples that never become features."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from viewfuse.errors import InputError
+from viewfuse.io.formats import check_exists, read_file
+from viewfuse.io.request import Labels, Request, option
+from viewfuse.io.sheet import Sheet, as_labels
+from viewfuse.numerics.types import Array
+from viewfuse.views import Views
+from viewfuse.views.frames import as_levels, as_numbers, texts
+from viewfuse.views.join import check_related, check_unique, listed, positions
+
+ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
+
+
+def read_covariates(path: str | PathLike[str], views: Views) -> pd.DataFrame:
+    """Read a table of batch, site, sex and the like, with one row for each sample of `views`.
+
+    Rows are matched on ID. Columns of numbers are floats, and all others hold text. Samples that
+    the table lacks get missing values. From an h5ad or h5mu file, `obs` is read.
+    """
+    sheet = fitted_sheet(annotation_sheet(Path(path)), views)
+    rows = _rows(sheet.ids, len(sheet.rows), sheet.source, views, in_order=views.ids is None)
+    columns = {}
+    for at, (_, cells) in enumerate(sheet.cells.items()):
+        numbers = as_numbers(cells, sheet.decimal)
+        values = (
+            np.append(as_levels(cells), [None]) if numbers is None else np.append(numbers, np.nan)
+        )  # type: ignore[arg-type]
+        columns[at] = values[rows]
+    frame = pd.DataFrame(columns, index=pd.Index(_sample_names(views), name="sample"))
+    frame.columns = [f"column {c}" for c in sheet.columns] if sheet.names is None else sheet.names
+    return frame
+
+
+def annotation_sheet(path: Path, column: Sequence[str] = (), header: bool | None = None) -> Sheet:
+    """The one table in a file. With several columns and no evident IDs, the first has the IDs."""
+    check_exists(path)
+    if path.suffix.lower() in (".h5ad", ".h5mu"):
+        from viewfuse.io.h5ad import read_obs
+
+        obs = read_obs(path)
+        rows, columns = np.arange(len(obs)) + 1, np.arange(obs.shape[1]) + 1
+        return Sheet(
+            "obs", path, str(path), obs, texts(obs.index), texts(obs.columns), rows, columns
+        )
+    sheets = read_file(path, Request(truth=column, header=header))
+    if len(sheets) != 1 or not isinstance(sheets[0], Sheet):
+        raise InputError(f"{path} is not a single table. Save one with the sample IDs as CSV.")
+    sheet = sheets[0]
+    if sheet.ids is not None and not len(sheet.columns):  # a lone column holds values, not IDs
+        return read_file(path, Request(header=header, id_column="none"))[0]  # type: ignore[return-value]
+    return sheet
+
+
+def fitted_sheet(sheet: Sheet, views: Views, column: Sequence[str] = ()) -> Sheet:
+    """Settle with the samples what a table of words cannot show: its header and its IDs."""
+    if sheet.names is not None and not column:
+        lacks_one = sheet.ids is None and len(sheet.rows) == len(views) - 1
+        if lacks_one or (views.ids is not None and sheet.id_heading in set(views.ids)):
+            sheet = annotation_sheet(sheet.path, header=False)
+    if sheet.ids is None and views.ids is not None and len(sheet.columns) > 1:
+        sheet = sheet.take_rows(~sheet.empty_rows()).with_ids_from(0)
+    if sheet.ids is None and len(sheet.rows) > len(views):
+        sheet = sheet.take_rows(~sheet.empty_rows())
+    return sheet
+
+
+def sheet_labels(sheet: Sheet, column: Sequence[str]) -> Labels:
+    names = [] if sheet.names is None else list(sheet.names)
+    if (column and column[0] not in names) or (not column and len(sheet.columns) != 1):
+        raise InputError(
+            f"Name the column of {sheet.source} that holds the truth in {option('truth_column')}. "
+            f"Its named columns are: {listed(names, 20)}."
+        )
+    cells = sheet.cells.iloc[:, names.index(column[0]) if column else 0]
+    return Labels(as_labels(cells, sheet.decimal), sheet.ids, sheet.source)
+
+
+def array_labels(path: Path, column: Sequence[str], n: int) -> Labels:
+    from viewfuse.io.arrays import npy_variables, npz_variables
+    from viewfuse.io.mat import mat_variables
+    from viewfuse.io.variables import stored_labels
+
+    load = {".mat": mat_variables, ".npy": npy_variables, ".npz": npz_variables}
+    variables = load[path.suffix.lower()](path)
+    return Labels(stored_labels(variables, n, path, Request(truth=column)), None, str(path))
+
+
+def matched_truth(found: Sequence[Labels], views: Views, in_order: bool) -> Array:
+    """One label for each sample, from all sources. `in_order` allows labels without IDs."""
+    truth = np.full(len(views), None, object)
+    for labels in found:
+        rows = _rows(labels.ids, len(labels.values), labels.source, views, in_order)
+        values = np.concatenate([labels.values, np.full(1, None)])[rows]
+        clashes = pd.notna(truth) & pd.notna(values) & (truth.astype(str) != values.astype(str))
+        if clashes.any():
+            row = clashes.argmax()
+            raise InputError(
+                f"Sample {_sample_names(views)[row]!r} has the label {values[row]!r} in "
+                f"{labels.source}, but {truth[row]!r} in {found[0].source}. Make them agree, "
+                f"or give one file as {option('truth')}."
+            )
+        truth = np.where(pd.isna(truth), values, truth)
+    return truth.astype(np.int64) if all(type(label) is int for label in truth) else truth
+
+
+def _rows(ids: Array | None, count: int, source: str, views: Views, in_order: bool) -> Array:
+    """For each sample, its row in an annotation, or -1."""
+    if ids is None:
+        if count != len(views) or not in_order:
+            raise InputError(
+                f"{source} has {count} rows and no sample IDs, so it cannot be matched to the "
+                f"{len(views)} samples. Give it a first column of IDs."
+                + ("" if views.ids is not None else " Or give it one row for each sample.")
+            )
+        return np.arange(count)
+    check_unique(ids, source)
+    samples = _sample_names(views)
+    if views.ids is None and not set(ids) <= set(samples):
+        raise InputError(
+            f"{source} has sample IDs, but the views have none. Give the views IDs, or name "
+            f"their column in {option('id_column')}; or number the samples from 0."
+        )
+    check_related([("the views", samples), (source, ids)])
+    return positions(ids, samples)
+
+
+def _sample_names(views: Views) -> Array:
+    return texts(range(len(views))) if views.ids is None else views.ids

@@ -1,0 +1,177 @@
+"""CSV, TSV and other delimited text, plain or compressed."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import chardet
+import clevercsv
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from viewfuse.errors import InputError
+from viewfuse.io import limits
+from viewfuse.io.layout import COLUMNS_TO_JUDGE, HEAD_ROWS, Layout, Row, find_layout
+from viewfuse.io.request import COMPRESSED, Request, option, stem
+from viewfuse.io.sheet import Sheet, make_sheet
+
+BLOCK_BYTES = 2**22
+SAMPLE_BYTES = 2**14
+HEAD_CELLS = 200_000
+_GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]  # the rest are parsed later
+
+
+def open_bytes(path: Path) -> Any:
+    """A stream of the file's bytes, decompressed if its name says so."""
+    suffix = path.suffix.lower()
+    codec = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}[suffix] if suffix in COMPRESSED else None
+    return pa.input_stream(str(path), compression=codec)
+
+
+def read_delimited(path: Path, request: Request) -> list[Sheet]:
+    with limits.reading(path, "a text table"):
+        encoding, n_lines, size = _survey(path, request)
+        with io.TextIOWrapper(open_bytes(path), encoding, newline="") as text:
+            delimiter = _delimiter(text.read(SAMPLE_BYTES), path)
+        rows, lines = _head(path, encoding, delimiter)
+        layout = find_layout(rows, str(path), request)
+        body = [row for row in rows[layout.first_row :] if any(row)]
+        width = Counter(map(len, body)).most_common(1)[0][0]
+        _check_width(layout, width, body, lines[rows.index(body[0], layout.first_row)], path)
+        limits.Budget(path).add_array((min(n_lines, size // width + 1), width))
+        decimal = request.decimal or _decimal_mark(body, layout, delimiter, path)
+        cells = _body(path, encoding, delimiter, decimal, lines[layout.first_row], width, layout)
+    if decimal == ",":
+        request.notes.append(f"{path} was read with decimal commas.")
+    return [
+        replace(make_sheet(stem(path), path, str(path), cells, layout, request), decimal=decimal)
+    ]
+
+
+def _survey(path: Path, request: Request) -> tuple[str, int, int]:
+    """The encoding and the numbers of lines and bytes, in one pass that stops at the limits."""
+    budget, sample, n_lines = limits.Budget(path), b"", 1
+    with open_bytes(path) as stream:
+        while block := stream.read(BLOCK_BYTES):
+            budget.add(len(block))
+            n_lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            if not sample or (sample.isascii() and not block.isascii()):
+                sample = block
+    encoding = chardet.detect(sample, max_bytes=BLOCK_BYTES)["encoding"] if sample else "ascii"
+    if encoding is None:
+        raise InputError(f"{path} is not a text table. Give it the suffix of its real format.")
+    if not encoding.lower().startswith(("ascii", "utf")):
+        request.notes.append(f"{path} was read as {encoding}. If names look wrong, save as UTF-8.")
+    return encoding, n_lines, budget.total
+
+
+def _delimiter(sample: str, path: Path) -> str:
+    allowed = ",;\t|" if {".csv", ".tsv"} & {s.lower() for s in path.suffixes} else ",;\t| "
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(allowed), method="consistency")
+    return dialect.delimiter if dialect and dialect.delimiter else ","
+
+
+def _head(path: Path, encoding: str, delimiter: str) -> tuple[list[Row], list[int]]:
+    """The first rows, and how many lines come before each."""
+    rows: list[Row] = []
+    lines, n_cells = [0], 0
+    with io.TextIOWrapper(open_bytes(path), encoding, newline="") as text:
+        bounded = iter(lambda: text.readline(32 * limits.MAX_TEXT_COLUMNS), "")
+        reader = csv.reader(bounded, delimiter=delimiter, skipinitialspace=delimiter != " ")
+        for row in islice(reader, HEAD_ROWS):
+            if len(row) > limits.MAX_TEXT_COLUMNS:
+                raise InputError(
+                    f"{path} has more than {limits.MAX_TEXT_COLUMNS:,} columns, the limit for "
+                    "text. Save it as .npy or .h5ad."
+                )
+            rows.append([cell.strip() for cell in row])
+            lines.append(reader.line_num)
+            n_cells += len(row)
+            if n_cells > HEAD_CELLS and sum(len(other) >= len(row) for other in rows) > 3:
+                break
+    return rows, lines
+
+
+def _check_width(layout: Layout, width: int, body: list[Row], line: int, path: Path) -> None:
+    """The header must name the columns that the rows fill: no more, and no fewer."""
+    names = layout.names
+    if names is not None and (any(names[width:]) or any(any(r[len(names) : width]) for r in body)):
+        raise _ragged(path, line + 1, len(body[0]), len(names))
+
+
+def _ragged(path: Path, row: int, found: int, expected: int) -> InputError:
+    return InputError(
+        f"In {path}, row {row} has {found} cells where the table has {expected}. Look for a "
+        "cut-off line, a note below the table, or a separator or quote inside a value."
+    )
+
+
+def _decimal_mark(body: list[Row], layout: Layout, delimiter: str, path: Path) -> str:
+    cells = [
+        cell
+        for row in body
+        for column, cell in enumerate(row[:COLUMNS_TO_JUDGE])
+        if column != layout.id_column
+    ]
+    commas = [cell for cell in cells if re.fullmatch(r"\W?[\d.]*,\d+([eE][-+]?\d+)?", cell)]
+    points = [cell for cell in cells if re.fullmatch(r"\W?[\d,]*\.\d+([eE][-+]?\d+)?", cell)]
+    if len(commas) <= len(points):
+        return "."
+    if delimiter != ";" and all(re.fullmatch(r"\W?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
+        raise InputError(
+            f"In {path}, the comma in {commas[0]!r} may mark decimals or thousands. For decimals, "
+            f"give ',' as {option('decimal')}; otherwise save without thousands separators."
+        )
+    return ","
+
+
+def _body(
+    path: Path, encoding: str, delimiter: str, decimal: str, skip: int, width: int, layout: Layout
+) -> pd.DataFrame:
+    """The cells below the header, indexed by their row in the file."""
+    ragged, blank = [], []
+
+    def on_ragged(row: Any) -> str:
+        is_blank = not row.text.replace(delimiter, "").strip(' \t"\x1a')
+        (blank if is_blank else ragged).append(row)
+        return "skip" if is_blank else "error"
+
+    try:
+        with open_bytes(path) as stream:
+            table = pyarrow.csv.read_csv(
+                stream,
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,  # threads would lose the row numbers
+                    # Each block costs time for each column, so a wide table needs long blocks.
+                    block_size=int(np.clip(width * 2**12, BLOCK_BYTES, 2**28)),
+                    skip_rows=skip,
+                    column_names=[str(column) for column in range(width)],
+                    encoding="utf8" if encoding.lower() in ("ascii", "utf-8") else encoding,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=delimiter,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=on_ragged,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types={str(layout.id_column): pa.string()},
+                    null_values=_GAPS,
+                    decimal_point=decimal,
+                ),
+            )
+    except pa.ArrowInvalid as error:
+        if ragged:
+            raise _ragged(path, ragged[0].number, ragged[0].actual_columns, width) from error
+        raise
+    numbers = np.arange(skip + 1, skip + 1 + len(table) + len(blank))
+    cells = table.to_pandas(use_threads=False, date_as_object=False)
+    cells.index = numbers[~np.isin(numbers, [row.number for row in blank])][: len(cells)]
+    return cells

@@ -1,0 +1,61 @@
+"""Which reader a path needs. Each is imported on first use, with its format's library."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from viewfuse.errors import InputError
+from viewfuse.io.request import COMPRESSED, Request
+from viewfuse.io.sheet import Sheet
+from viewfuse.views.join import Part
+
+_READERS = {
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat", ""], "delimited.read_delimited"),
+    **dict.fromkeys([".xlsx", ".xlsm"], "excel.read_excel"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet.read_parquet"),
+    **dict.fromkeys([".h5ad", ".h5mu"], "h5ad.read_h5ad"),
+    ".npy": "arrays.read_npy",
+    ".npz": "arrays.read_npz",
+    ".mat": "mat.read_mat",
+    ".h5": "tenx.read_10x_h5",
+    ".mtx": "tenx.read_mtx",
+    ".zarr": "zarr_store.read_zarr",
+}
+_FOLDER_MARKS = {
+    "zarr.json": "zarr_store.read_zarr",
+    ".z[ag]*": "zarr_store.read_zarr",
+    "*matrix.mtx*": "tenx.read_10x_folder",
+    "*.parquet": "parquet.read_parquet",
+}
+
+
+def read_file(path: Path, request: Request) -> Sequence[Sheet | Part]:
+    module, function = _reader(path).split(".")
+    return getattr(import_module(f"viewfuse.io.{module}"), function)(path, request)
+
+
+def check_exists(path: Path) -> None:
+    if not (path.is_file() or path.is_dir()):
+        raise InputError(f"There is no file {path}. Check its name and folder.")
+
+
+def _reader(path: Path) -> str:
+    check_exists(path)
+    if path.is_dir():
+        for pattern, reader in _FOLDER_MARKS.items():
+            if any(path.glob(pattern)):
+                return reader
+        raise InputError(
+            f"{path} is a folder, but no 10x matrix, Zarr store or set of Parquet files. "
+            "Name the files in it."
+        )
+    is_compressed = path.suffix.lower() in COMPRESSED
+    suffix = (Path(path.stem) if is_compressed else path).suffix.lower()
+    if suffix not in _READERS:
+        raise InputError(
+            f"{path} has the suffix {suffix!r}, which is not read. "
+            f"Save it as one of {', '.join(filter(None, _READERS))}."
+        )
+    if is_compressed and suffix != ".mtx" and not _READERS[suffix].startswith("delimited"):
+        raise InputError(f"{path} is compressed, which only text files may be. Unpack it first.")
+    return _READERS[suffix]

@@ -1,0 +1,185 @@
+"""`read_views`: from users' files to one joined `Views`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from viewfuse.errors import InputError
+from viewfuse.io import annotations
+from viewfuse.io.alignment import align
+from viewfuse.io.annotations import read_covariates
+from viewfuse.io.formats import read_file
+from viewfuse.io.limits import check_shape
+from viewfuse.io.request import Request, option, stem
+from viewfuse.io.sheet import Sheet, sheet_part, split_by_prefix
+from viewfuse.progress import log
+from viewfuse.views import Views
+from viewfuse.views.join import Part, join, listed
+
+__all__ = ["read_covariates", "read_views"]
+
+Names = str | Sequence[str] | None
+
+
+def read_views(
+    *paths: str | PathLike[str],
+    views: Names = None,
+    variable: Names = None,
+    layer: Names = None,
+    obsm: Names = None,
+    prefixes: Names = None,
+    exclude: Names = None,
+    truth: str | PathLike[str] | None = None,
+    truth_column: str | None = None,
+    id_column: str | None = None,
+    header: bool | None = None,
+    transpose: bool | Names = None,
+    decimal: str | None = None,
+    lazy: bool = False,
+) -> Views:
+    """Read files into views, joined on their sample IDs.
+
+    Parameters
+    ----------
+    *paths
+        CSV, TSV, Excel, Parquet, npy, npz, Matrix Market, MAT, h5ad, h5mu, 10x or Zarr.
+    views : str or list of str, optional
+        The views to keep: file stems, worksheets, modalities, feature types or variables.
+    variable : str or list of str, optional
+        The variables of a MAT, npz or Zarr file that hold the views.
+    layer : str or list of str, optional
+        The layer to read in place of `X`: "counts", or "rna:counts" for one modality.
+    obsm : str or list of str, optional
+        Entries of `obsm` to add as views: "protein", or "rna:X_pca" inside a modality.
+    prefixes : list of str, optional
+        Split a table into one view for each prefix of its column names.
+    exclude : str or list of str, optional
+        Columns that are not features.
+    truth : path or str, optional
+        A file of known labels, or the column or variable of the input that holds them.
+    truth_column : str, optional
+        The column or variable to take from the truth file, if it has several.
+    id_column : str, optional
+        The column of sample IDs: its name, its number from 1, or "none".
+    header : bool, optional
+        Whether text tables and worksheets begin with column names.
+    transpose : bool, str or list of str, optional
+        Whether samples are columns: in all files, or in the named ones.
+    decimal : {".", ","}, optional
+        The decimal mark in text.
+    lazy : bool
+        Give Dask arrays for Zarr and Parquet, and load nothing whole.
+
+    Returns
+    -------
+    Views
+        Its `notes` say what was decided or left unused.
+
+    Examples
+    --------
+    >>> views = read_views("mrna.csv", "protein.csv", truth="subtype.csv")  # doctest: +SKIP
+    """
+    files = _checked_paths(paths)
+    if decimal not in (None, ".", ","):
+        raise InputError(f"{option('decimal')} is {decimal!r}. Give '.' or ','.")
+    truth_file = Path(truth) if truth is not None and Path(truth).is_file() else None
+    truth_name = truth_column if truth_file or truth is None else str(truth)
+    request = Request(
+        *map(_names, (views, variable, layer, obsm, prefixes, exclude, truth_name)),
+        transpose=transpose if isinstance(transpose, bool) else _names(transpose) or None,
+        id_column=id_column,
+        header=header,
+        decimal=decimal,
+        lazy=lazy,
+    )
+    truth_sheet = None
+    if truth_file and truth_file.suffix.lower() not in annotations.ARRAY_SUFFIXES:
+        truth_sheet = annotations.annotation_sheet(truth_file, request.truth)
+        if truth_file.resolve() in map(Path.resolve, files) and not request.truth:
+            raise InputError(
+                f"{truth_file} is both a view and the truth. Give it once, or name the column "
+                f"of labels in {option('truth_column')}."
+            )
+
+    parts = _read_parts(files, truth_sheet, request)
+    request.check_all_found("variable", "layer", "obsm", "prefixes", "exclude", "transpose")
+    parts = _picked(parts, request)
+    for part in parts:
+        check_shape(part.table.shape, part.source)
+    result = join(parts, request.notes, request.order if len(files) == 1 else None)
+
+    if truth_sheet is not None:
+        sheet = annotations.fitted_sheet(truth_sheet, result, request.truth)
+        request.labels = [annotations.sheet_labels(sheet, request.truth)]
+    elif truth_file is not None:
+        request.labels = [annotations.array_labels(truth_file, request.truth, len(result))]
+    else:
+        request.check_all_found("truth")
+    if request.labels:
+        in_order = all(p.ids is None or np.array_equal(p.ids, result.ids) for p in parts)  # type: ignore[arg-type]
+        result.truth = annotations.matched_truth(request.labels, result, in_order)
+        result.notes += (
+            f"The truth comes from {request.labels[0].source} and covers "
+            f"{pd.notna(result.truth).sum()} of {len(result)} samples.",
+        )
+    return result
+
+
+def _read_parts(files: list[Path], truth_sheet: Sheet | None, request: Request) -> list[Part]:
+    found: list[tuple[Path, Sheet | Part]] = []
+    for path in files:
+        log.info("Reading %s", path)
+        found += [(path, item) for item in read_file(path, request)]
+    _make_names_unique(found)
+    items = [item for _, item in found]
+    if not request.prefixes:  # a table that is not wanted may not be readable as a view
+        items = [i for i in items if isinstance(i, Part) or request.wants_view(i.name)]
+    others = [truth_sheet, *(item for item in items if isinstance(item, Part))]
+    known = [other.ids for other in others if other is not None and other.ids is not None]
+    sheets = iter(align([item for item in items if isinstance(item, Sheet)], known, request))
+    parts = [
+        item if isinstance(item, Part) else sheet_part(next(sheets), request) for item in items
+    ]
+    if len(parts) > 1 and all(part.ids is None for part in parts) and len(files) > 1:
+        request.notes.append("No file has sample IDs, so rows were matched by their position.")
+    return [piece for part in parts for piece in split_by_prefix(part, request)]
+
+
+def _make_names_unique(found: list[tuple[Path, Sheet | Part]]) -> None:
+    """Tell equal names apart by their files' names, or else by their folders'."""
+    for qualifier in (stem, lambda path: path.resolve().parent.name, lambda path: path.name):
+        by_name = Counter(item.name for _, item in found)
+        by_both = Counter((item.name, qualifier(path)) for path, item in found)
+        for path, item in found:
+            if by_name[item.name] > by_both[item.name, qualifier(path)]:
+                item.name = f"{qualifier(path)}:{item.name}"
+
+
+def _picked(parts: list[Part], request: Request) -> list[Part]:
+    names = request.offer("views", [part.name for part in parts])
+    request.check_all_found("views")
+    if not request.views:
+        return parts
+    by_name = {part.name: part for part in parts}
+    picked = [by_name.pop(name) for name in [*names, *request.obsm] if name in by_name]
+    if by_name:
+        request.notes.append(f"Unused, as they were not picked: the views {listed(by_name)}.")
+    return picked
+
+
+def _checked_paths(paths: Sequence[str | PathLike[str]]) -> list[Path]:
+    if not paths or not all(isinstance(path, str | PathLike) for path in paths):
+        raise InputError('Give one or more file names, as in read_views("rna.csv", "protein.csv").')
+    files = [Path(path).expanduser() for path in paths]
+    repeated, count = Counter(file.resolve() for file in files).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"The file {repeated.name} is given {count} times. Give it once.")
+    return files
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(map(str, names or ())))

@@ -1,0 +1,91 @@
+"""The options of one `read_views` call, and what its readers find along the way."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from viewfuse.errors import InputError
+from viewfuse.numerics.types import Array
+from viewfuse.views.join import listed
+
+COMPRESSED = {".gz", ".bz2", ".zst"}
+
+
+def option(name: str) -> str:
+    """How a message names an option, for Python and the command line at once."""
+    return f"`{name}=` / `--{name.replace('_', '-')}`"
+
+
+def stem(path: Path) -> str:
+    """The file's name without its format and compression."""
+    return Path(path.stem).stem if path.suffix.lower() in COMPRESSED else path.absolute().stem
+
+
+@dataclass
+class Labels:
+    """Known classes, None where unknown, before they are matched to the samples."""
+
+    values: Array
+    ids: Array | None
+    source: str
+
+
+@dataclass
+class Request:
+    """See `read_views` for the options. `truth` is the name of a column or variable here."""
+
+    views: Sequence[str] = ()
+    variable: Sequence[str] = ()
+    layer: Sequence[str] = ()
+    obsm: Sequence[str] = ()
+    prefixes: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    truth: Sequence[str] = ()
+    transpose: bool | Sequence[str] | None = None
+    id_column: str | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    lazy: bool = False
+
+    notes: list[str] = field(default_factory=list)
+    labels: list[Labels] = field(default_factory=list)
+    order: Array | None = None  # of the samples, where a file states one for several views
+    _offered: dict[str, dict[str, None]] = field(default_factory=dict)
+
+    def offer(self, name: str, choices: Iterable[str]) -> list[str]:
+        """Record what a file has for an option, and return those of them that were asked for."""
+        offered = dict.fromkeys(choices)
+        self._offered.setdefault(name, {}).update(offered)
+        return [choice for choice in self._asked(name) if choice in offered]
+
+    def wants_view(self, name: str) -> bool:
+        return bool(self.offer("views", [name])) or not self.views
+
+    def transposes(self, path: Path, name: str) -> bool | None:
+        """Whether the user said that samples are columns here; None if they did not say."""
+        if self.transpose is None or isinstance(self.transpose, bool):
+            return self.transpose
+        return bool(self.offer("transpose", [name, path.name, str(path)])) or None
+
+    def feature_mask(self, names: Array) -> Array:
+        """Mark the columns that are neither excluded nor the truth."""
+        unwanted = {*self.offer("exclude", names), *self.truth}
+        return np.array([name not in unwanted for name in names], bool)
+
+    def check_all_found(self, *names: str) -> None:
+        """A mistyped name must not pass: it could leave the truth among the features."""
+        for name in names:
+            offered = self._offered.get(name, {})
+            for choice in self._asked(name):
+                if choice not in offered:
+                    what = "a file nor " if name == "truth" else ""
+                    raise InputError(
+                        f"{option(name)} names {choice!r}, which is {'neither' if what else 'not'} "
+                        f"{what}in the input. The choices there are: {listed(offered, 20)}."
+                    )
+
+    def _asked(self, name: str) -> Sequence[str]:
+        asked = getattr(self, name)
+        return asked if isinstance(asked, Sequence) else ()
