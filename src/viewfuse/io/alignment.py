@@ -12,11 +12,13 @@ from viewfuse.io.sheet import Sheet, as_ids
 from viewfuse.numerics.types import Array
 from viewfuse.views.join import spelling_key
 
+Ids = Array | None
+
 IDS_TO_RESPELL = 5000
 _GENERIC_NAME = re.compile(r"(|[fvxg]|col|column|var|feat|feature|gene|dim|pc)[\W_]?\d+", re.I)
 
 
-def align(sheets: Sequence[Sheet], known: Sequence[Array], request: Request) -> list[Sheet]:
+def align(sheets: Sequence[Sheet], known: Sequence[Ids], request: Request) -> list[Sheet]:
     """The sheets with samples in rows. `known` has the sample IDs of the other inputs."""
     sheets = _with_numeric_ids(list(sheets), known, request)
     told = [request.transposes(sheet.path, sheet.name) for sheet in sheets]
@@ -39,10 +41,10 @@ def align(sheets: Sequence[Sheet], known: Sequence[Array], request: Request) -> 
                 f"{option('transpose')}."
             )
         known.append(sheets[at].ids)
-    return _without_empty_rows(sheets, request)
+    return sheets
 
 
-def _has_samples_in_columns(sheet: Sheet, known: Sequence[Array], later: Sequence[Sheet]) -> bool:
+def _has_samples_in_columns(sheet: Sheet, known: Sequence[Ids], later: Sequence[Sheet]) -> bool:
     if sheet.names is None:
         return False
     rows = max((_overlap(sheet.ids, ids) for ids in known), default=0)
@@ -68,7 +70,7 @@ def _may_list_features(sheet: Sheet) -> bool:
     return not (is_generic or SAMPLE_HEADING.fullmatch(sheet.id_heading))
 
 
-def _overlap(ours: Array | None, theirs: Array | None) -> float:
+def _overlap(ours: Ids, theirs: Ids) -> float:
     """The share of the shorter list that the other has too, in whatever spelling."""
     if ours is None or theirs is None or not len(ours) or not len(theirs):
         return 0
@@ -78,7 +80,7 @@ def _overlap(ours: Array | None, theirs: Array | None) -> float:
     return len(a & b) / min(len(a), len(b))
 
 
-def _with_numeric_ids(sheets: list[Sheet], known: Sequence[Array], request: Request) -> list[Sheet]:
+def _with_numeric_ids(sheets: list[Sheet], known: Sequence[Ids], request: Request) -> list[Sheet]:
     """A first column of different whole numbers holds IDs if other input has the same ones."""
     if request.id_column is not None:
         return sheets
@@ -111,7 +113,7 @@ def _whole_numbers(sheet: Sheet, request: Request) -> Array | None:
     return as_ids(first) if (first == first.round()).all() else None
 
 
-def _without_empty_rows(sheets: list[Sheet], request: Request) -> list[Sheet]:
+def without_empty_rows(sheets: list[Sheet], request: Request) -> list[Sheet]:
     """Without IDs an empty row is an absent sample, unless it is empty in every table."""
     empty = {at: sheet.empty_rows() for at, sheet in enumerate(sheets) if sheet.ids is None}
     if not any(rows.any() for rows in empty.values()):

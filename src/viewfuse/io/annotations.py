@@ -32,7 +32,7 @@ def read_covariates(path: str | PathLike[str], views: Views) -> pd.DataFrame:
         numbers = as_numbers(cells, sheet.decimal)
         values = (
             np.append(as_levels(cells), [None]) if numbers is None else np.append(numbers, np.nan)
-        )  # type: ignore[arg-type]
+        )
         columns[at] = values[rows]
     frame = pd.DataFrame(columns, index=pd.Index(_sample_names(views), name="sample"))
     frame.columns = [f"column {c}" for c in sheet.columns] if sheet.names is None else sheet.names
@@ -62,8 +62,8 @@ def annotation_sheet(path: Path, column: Sequence[str] = (), header: bool | None
 def fitted_sheet(sheet: Sheet, views: Views, column: Sequence[str] = ()) -> Sheet:
     """Settle with the samples what a table of words cannot show: its header and its IDs."""
     if sheet.names is not None and not column:
-        lacks_one = sheet.ids is None and len(sheet.rows) == len(views) - 1
-        if lacks_one or (views.ids is not None and sheet.id_heading in set(views.ids)):
+        recurs = sheet.ids is None and sheet.names[0] in set(as_levels(sheet.cells.iloc[:, 0]))
+        if recurs or (views.ids is not None and sheet.id_heading in set(views.ids)):
             sheet = annotation_sheet(sheet.path, header=False)
     if sheet.ids is None and views.ids is not None and len(sheet.columns) > 1:
         sheet = sheet.take_rows(~sheet.empty_rows()).with_ids_from(0)

@@ -22,7 +22,7 @@ def read_npy(path: Path, request: Request) -> list[Part]:
 def read_npz(path: Path, request: Request) -> list[Part]:
     variables = npz_variables(path)
     if len(variables) == 1:
-        return [array_part(*variables.values(), path, request)]
+        return [array_part(next(iter(variables.values())), path, request)]
     return variable_parts(variables, path, request)
 
 

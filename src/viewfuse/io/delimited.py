@@ -18,13 +18,15 @@ import pyarrow.csv
 
 from viewfuse.errors import InputError
 from viewfuse.io import limits
-from viewfuse.io.layout import COLUMNS_TO_JUDGE, HEAD_ROWS, Layout, Row, find_layout
-from viewfuse.io.request import COMPRESSED, Request, option, stem
+from viewfuse.io.layout import HEAD_ROWS, Layout, Row, decimal_mark, find_layout
+from viewfuse.io.request import COMPRESSED, Request, stem
 from viewfuse.io.sheet import Sheet, make_sheet
 
 BLOCK_BYTES = 2**22
 SAMPLE_BYTES = 2**14
 HEAD_CELLS = 200_000
+# Among all code pages, a few accented names in a table of numbers are mostly guessed wrong.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]  # the rest are parsed later
 
 
@@ -35,8 +37,16 @@ def open_bytes(path: Path) -> Any:
     return pa.input_stream(str(path), compression=codec)
 
 
+def _open_cells(path: Path, delimiter: str) -> Any:
+    """The file's bytes. Spaces that align columns, as MATLAB writes them, count as one."""
+    if delimiter != " ":
+        return open_bytes(path)
+    with open_bytes(path) as stream:
+        return io.BytesIO(re.sub(rb"(?m)^ +| (?=[ \r\n])", b"", stream.read()))
+
+
 def read_delimited(path: Path, request: Request) -> list[Sheet]:
-    with limits.reading(path, "a text table"):
+    with limits.reading(path, "a text table in UTF-8, UTF-16 or Windows-1252"):
         encoding, n_lines, size = _survey(path, request)
         with io.TextIOWrapper(open_bytes(path), encoding, newline="") as text:
             delimiter = _delimiter(text.read(SAMPLE_BYTES), path)
@@ -44,9 +54,10 @@ def read_delimited(path: Path, request: Request) -> list[Sheet]:
         layout = find_layout(rows, str(path), request)
         body = [row for row in rows[layout.first_row :] if any(row)]
         width = Counter(map(len, body)).most_common(1)[0][0]
-        _check_width(layout, width, body, lines[rows.index(body[0], layout.first_row)], path)
+        usual = next(row for row in body if len(row) == width)
+        _check_width(layout, usual, lines[rows.index(usual, layout.first_row)], path)
         limits.Budget(path).add_array((min(n_lines, size // width + 1), width))
-        decimal = request.decimal or _decimal_mark(body, layout, delimiter, path)
+        decimal = request.decimal or decimal_mark(body, layout, str(path), delimiter == ";")
         cells = _body(path, encoding, delimiter, decimal, lines[layout.first_row], width, layout)
     if decimal == ",":
         request.notes.append(f"{path} was read with decimal commas.")
@@ -64,7 +75,9 @@ def _survey(path: Path, request: Request) -> tuple[str, int, int]:
             n_lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             if not sample or (sample.isascii() and not block.isascii()):
                 sample = block
-    encoding = chardet.detect(sample, max_bytes=BLOCK_BYTES)["encoding"] if sample else "ascii"
+    encoding = chardet.detect(sample, max_bytes=BLOCK_BYTES, include_encodings=_ENCODINGS)[
+        "encoding"
+    ]
     if encoding is None:
         raise InputError(f"{path} is not a text table. Give it the suffix of its real format.")
     if not encoding.lower().startswith(("ascii", "utf")):
@@ -82,9 +95,9 @@ def _head(path: Path, encoding: str, delimiter: str) -> tuple[list[Row], list[in
     """The first rows, and how many lines come before each."""
     rows: list[Row] = []
     lines, n_cells = [0], 0
-    with io.TextIOWrapper(open_bytes(path), encoding, newline="") as text:
+    with io.TextIOWrapper(_open_cells(path, delimiter), encoding, newline="") as text:
         bounded = iter(lambda: text.readline(32 * limits.MAX_TEXT_COLUMNS), "")
-        reader = csv.reader(bounded, delimiter=delimiter, skipinitialspace=delimiter != " ")
+        reader = csv.reader(bounded, delimiter=delimiter, skipinitialspace=True)
         for row in islice(reader, HEAD_ROWS):
             if len(row) > limits.MAX_TEXT_COLUMNS:
                 raise InputError(
@@ -99,11 +112,26 @@ def _head(path: Path, encoding: str, delimiter: str) -> tuple[list[Row], list[in
     return rows, lines
 
 
-def _check_width(layout: Layout, width: int, body: list[Row], line: int, path: Path) -> None:
-    """The header must name the columns that the rows fill: no more, and no fewer."""
+def _check_width(layout: Layout, row: Row, line: int, path: Path) -> None:
+    """The header must name the columns that a usual row fills: no more, and no fewer."""
     names = layout.names
-    if names is not None and (any(names[width:]) or any(any(r[len(names) : width]) for r in body)):
-        raise _ragged(path, line + 1, len(body[0]), len(names))
+    if names is not None and (any(names[len(row) :]) or any(row[len(names) :])):
+        raise _ragged(path, line + 1, len(row), len(names))
+
+
+def _check_quotes(cells: pd.DataFrame, delimiter: str, path: Path) -> None:
+    """A quote that is not closed makes one cell of all the rows up to the next."""
+    for _, column in cells.select_dtypes(exclude=["number", "bool", "datetime"]).items():
+        for row, cell in column.items():
+            if (
+                isinstance(cell, str)
+                and "\n" in cell
+                and cell.count(delimiter) >= cells.shape[1] - 1
+            ):
+                raise InputError(
+                    f"In {path}, row {row} opens a quote that runs on into the next rows. "
+                    "Close or delete it."
+                )
 
 
 def _ragged(path: Path, row: int, found: int, expected: int) -> InputError:
@@ -113,30 +141,12 @@ def _ragged(path: Path, row: int, found: int, expected: int) -> InputError:
     )
 
 
-def _decimal_mark(body: list[Row], layout: Layout, delimiter: str, path: Path) -> str:
-    cells = [
-        cell
-        for row in body
-        for column, cell in enumerate(row[:COLUMNS_TO_JUDGE])
-        if column != layout.id_column
-    ]
-    commas = [cell for cell in cells if re.fullmatch(r"\W?[\d.]*,\d+([eE][-+]?\d+)?", cell)]
-    points = [cell for cell in cells if re.fullmatch(r"\W?[\d,]*\.\d+([eE][-+]?\d+)?", cell)]
-    if len(commas) <= len(points):
-        return "."
-    if delimiter != ";" and all(re.fullmatch(r"\W?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
-        raise InputError(
-            f"In {path}, the comma in {commas[0]!r} may mark decimals or thousands. For decimals, "
-            f"give ',' as {option('decimal')}; otherwise save without thousands separators."
-        )
-    return ","
-
-
 def _body(
     path: Path, encoding: str, delimiter: str, decimal: str, skip: int, width: int, layout: Layout
 ) -> pd.DataFrame:
     """The cells below the header, indexed by their row in the file."""
-    ragged, blank = [], []
+    ragged: list[Any] = []
+    blank: list[Any] = []
 
     def on_ragged(row: Any) -> str:
         is_blank = not row.text.replace(delimiter, "").strip(' \t"\x1a')
@@ -144,7 +154,7 @@ def _body(
         return "skip" if is_blank else "error"
 
     try:
-        with open_bytes(path) as stream:
+        with _open_cells(path, delimiter) as stream:
             table = pyarrow.csv.read_csv(
                 stream,
                 pyarrow.csv.ReadOptions(
@@ -174,4 +184,5 @@ def _body(
     numbers = np.arange(skip + 1, skip + 1 + len(table) + len(blank))
     cells = table.to_pandas(use_threads=False, date_as_object=False)
     cells.index = numbers[~np.isin(numbers, [row.number for row in blank])][: len(cells)]
+    _check_quotes(cells, delimiter, path)
     return cells

@@ -10,7 +10,7 @@ import pandas as pd
 
 from viewfuse.errors import InputError
 from viewfuse.io import limits
-from viewfuse.io.layout import HEAD_ROWS, find_layout
+from viewfuse.io.layout import HEAD_ROWS, decimal_mark, find_layout
 from viewfuse.io.request import Request, option, stem
 from viewfuse.io.sheet import Sheet, make_sheet
 from viewfuse.views.join import listed
@@ -35,12 +35,14 @@ def read_excel(path: Path, request: Request) -> list[Sheet]:
     sheets = []
     for title in titles:
         grid, source = grids[title], f"{path} (sheet {title!r})"
-        layout = find_layout([_as_texts(row) for row in _padded(grid[:HEAD_ROWS])], source, request)
+        head = [_as_texts(row) for row in _padded(grid[:HEAD_ROWS])]
+        layout = find_layout(head, source, request)
         cells = pd.DataFrame(_padded(grid)[layout.first_row :], dtype=object)
         cells.index += layout.first_row + 1
         name = title if is_picked or len(titles) > 1 else stem(path)
         sheet = make_sheet(name, path, source, cells, layout, request)
-        sheet.cells, sheet.decimal = sheet.cells.infer_objects(), request.decimal or "."
+        sheet.cells = sheet.cells.infer_objects()
+        sheet.decimal = request.decimal or decimal_mark(head[layout.first_row :], layout, source)
         sheets.append(sheet)
     return sheets
 

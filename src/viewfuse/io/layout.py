@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from viewfuse.errors import InputError
 from viewfuse.io.cells import unescape_cell
 from viewfuse.io.request import Request, option
-from viewfuse.views.values import as_number
+from viewfuse.views.values import as_number, composed
 
 HEAD_ROWS = 60
 COLUMNS_TO_JUDGE = 200
@@ -62,10 +62,11 @@ def find_layout(rows: Sequence[Row], source: str, request: Request) -> Layout:
     elif not body:
         raise InputError(f"{source} has a header but no samples. Add a row for each sample.")
     else:  # R writes no name above the row names
-        names = [""] * is_short + [unescape_cell(name) for name in first]
-    if has_header and is_short and any(_is_fraction(row[0]) for row in body):
+        names = [""] * is_short + list(map(as_name, [first[0].removeprefix("# "), *first[1:]]))
+    if has_header and is_short and _lacks_row_names(body):
         raise InputError(
-            f"The header of {source} has {width - 1} names for {width} columns. Name each column."
+            f"The header of {source} has {width - 1} names for {width} columns. Name each column, "
+            "and with decimal commas add a column of IDs, set apart by semicolons."
         )
     id_column = find_id_column(names, body, source, request)
     return Layout(
@@ -75,18 +76,20 @@ def find_layout(rows: Sequence[Row], source: str, request: Request) -> Layout:
     )
 
 
+def as_name(cell: str) -> str:
+    """An ID or a column's name, as it was before it was saved."""
+    return unescape_cell(composed(cell))
+
+
 def find_id_column(
     names: Row | None, body: Sequence[Row], source: str, request: Request
 ) -> int | None:
     """The column that names the rows, judged by its heading and its first cells."""
-    if request.id_column is not None:
-        if names is not None and request.id_column in names:
-            return names.index(request.id_column)
-        if request.id_column.lower() == "none":
-            return None
-        if request.id_column.isdecimal() and 0 < int(request.id_column) <= len(body[0]):
-            return int(request.id_column) - 1
-        request.notes.append(f"{source} has no column {request.id_column!r} to take IDs from.")
+    numbers = [str(column + 1) for column in range(len(body[0]))] if request.id_column else []
+    for choice in request.offer("id_column", [*(names or []), "none", *numbers]):
+        if names is not None and choice in names:
+            return names.index(choice)
+        return None if choice == "none" else int(choice) - 1
     reserved = {*request.truth, *request.exclude}
     headings = {c: name for c, name in enumerate(names or []) if name not in reserved}
 
@@ -114,11 +117,32 @@ def find_id_column(
             return 0
     if named is not None:
         return named
-    if first_is_free and is_text(0):
+    is_category = 2 * len(set(cells(0))) <= len(body)
+    if first_is_free and is_text(0) and not is_category:
         return 0
     if len(body) >= 20:  # fewer different words may be categories
         return next((c for c in list(headings)[:20] if is_distinct(c) and is_text(c)), None)
     return None
+
+
+def decimal_mark(body: Sequence[Row], layout: Layout, source: str, semicolons: bool = False) -> str:
+    """Judge the first rows. Semicolons between cells are a sign of decimal commas."""
+    cells = [
+        cell
+        for row in body
+        for column, cell in enumerate(row[:COLUMNS_TO_JUDGE])
+        if column != layout.id_column
+    ]
+    commas = [cell for cell in cells if re.fullmatch(r"\W?[\d.]*,\d+([eE][-+]?\d+)?", cell)]
+    points = [cell for cell in cells if re.fullmatch(r"\W?[\d,]*\.\d+([eE][-+]?\d+)?", cell)]
+    if len(commas) <= len(points):
+        return "."
+    if not semicolons and all(re.fullmatch(r"\W?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
+        raise InputError(
+            f"In {source}, the comma in {commas[0]!r} may mark decimals or thousands. "
+            f"For decimals, give ',' as {option('decimal')}; for thousands, save without it."
+        )
+    return ","
 
 
 def _skip_titles(rows: Sequence[Row], width: int) -> int:
@@ -139,6 +163,12 @@ def _skip_titles(rows: Sequence[Row], width: int) -> int:
         while start and any(rows[start - 1]) and len(rows[start - 1]) >= width - 1:
             start -= 1
     return start
+
+
+def _lacks_row_names(body: Sequence[Row]) -> bool:
+    """Whether the first cells are values. Two whole numbers may be one with a decimal comma."""
+    may_be_split = all(len(row) == 2 and all(map(_WHOLE.fullmatch, row)) for row in body)
+    return may_be_split or any(_is_fraction(row[0]) for row in body)
 
 
 def _is_header(first: Row, body: Sequence[Row]) -> bool:

@@ -78,7 +78,8 @@ def check_shape(shape: Sequence[int], source: str) -> None:
         )
     if not shape[0] or not shape[1]:
         raise InputError(
-            f"{source} has {shape[0]} samples and {shape[1]} features. Give at least one of each."
+            f"{source} has {shape[0]} samples and {shape[1]} features. Give at least one of "
+            "each; in a text file, separate the cells by commas, semicolons or tabs."
         )
 
 

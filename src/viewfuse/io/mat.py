@@ -18,7 +18,9 @@ from viewfuse.io.variables import Variables, variable_parts
 from viewfuse.views.join import Part
 
 _HEADER_BYTES = 128
-_COMPRESSED = 15
+_ARRAY, _COMPRESSED = 14, 15
+_CONTAINERS = {1, 2, 3}  # the classes cell, struct and object
+_SHAPE_IS_NOT_SIZE = {5, 17}  # sparse, and opaque objects such as tables
 
 
 def read_mat(path: Path, request: Request) -> list[Part]:
@@ -50,22 +52,42 @@ def _flattened(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def _count_declared(path: Path, budget: limits.Budget) -> None:
-    """Count what the variables say they hold, from their headers alone."""
+    """Count what the variables say they hold, as SciPy allocates it before reading it."""
     with path.open("rb") as file:
-        if scipy.io.matlab.matfile_version(file)[0] == 1:
-            file.seek(_HEADER_BYTES - 2)
-            tag = struct.Struct("<II" if file.read(2) == b"IM" else ">II")
-            while len(raw := file.read(tag.size)) == tag.size:
-                kind, size = tag.unpack(raw)
-                end = file.tell() + size
-                if kind == _COMPRESSED:
-                    size = tag.unpack(zlib.decompressobj().decompress(file.read(1024), tag.size))[1]
-                budget.add(size)
-                file.seek(end)
-    by_shape = limits.Budget(path)
-    for _, shape, kind in scipy.io.whosmat(path, appendmat=False):
-        if kind not in ("sparse", "logical"):  # a sparse matrix may be reported as either
-            by_shape.add_array(shape, 8 if kind in ("cell", "struct") else 1)
+        if scipy.io.matlab.matfile_version(file)[0] == 0:  # v4: no compression, no nesting
+            for _, shape, kind in scipy.io.whosmat(file):
+                budget.add_array(shape if kind != "sparse" else (), 1)
+            return
+        file.seek(_HEADER_BYTES - 2)
+        pair = struct.Struct("<II" if file.read(2) == b"IM" else ">II")
+        while len(tag := file.read(pair.size)) == pair.size:
+            kind, size = pair.unpack(tag)
+            element = tag + file.read(min(size, budget.stored))
+            if kind == _COMPRESSED:
+                packed = memoryview(element)[pair.size :]
+                size = pair.unpack(zlib.decompressobj().decompress(packed, pair.size))[1]
+                limits.Budget(path).add(size)
+                element = zlib.decompressobj().decompress(packed, pair.size + size)
+            _count_arrays(memoryview(element), pair, budget)
+
+
+def _count_arrays(elements: memoryview, pair: struct.Struct, budget: limits.Budget) -> None:
+    """Walk tagged elements. An array is one whose own elements begin with its class and shape."""
+    at = 0
+    while at + pair.size <= len(elements):
+        kind, size = pair.unpack_from(elements, at)
+        size = 0 if kind >> 16 else size  # a small element lies inside its tag
+        content = elements[at + pair.size : at + pair.size + size]
+        at += pair.size + -(-size // 8) * 8
+        if kind != _ARRAY:
+            budget.add(size)
+        elif len(content) >= 32:
+            array_class = pair.unpack_from(content, 8)[0] & 0xFF
+            if array_class not in _SHAPE_IS_NOT_SIZE:
+                n_axes = pair.unpack_from(content, 16)[1] // 4
+                shape = np.frombuffer(content, f"{pair.format[0]}u4", n_axes, 24)
+                budget.add_array(list(shape), 64 if array_class in _CONTAINERS else 1)
+            _count_arrays(content, pair, budget)
 
 
 def _from_scipy(value: Any, budget: limits.Budget) -> Any:

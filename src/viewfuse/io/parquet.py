@@ -1,6 +1,7 @@
 """Parquet files and folders of them, in memory or as Dask arrays."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from viewfuse.io import limits
 from viewfuse.io.layout import HEAD_ROWS, Layout, find_id_column
 from viewfuse.io.request import Labels, Request, option, stem
 from viewfuse.io.sheet import Sheet, as_ids, as_labels, make_sheet, wanted_columns
+from viewfuse.numerics.types import Array
 from viewfuse.views.frames import texts
 from viewfuse.views.join import Part
 
@@ -39,7 +41,19 @@ def read_parquet(path: Path, request: Request) -> list[Sheet | Part]:
         cells = dataset.to_table(columns=names).to_pandas(ignore_metadata=True)
     cells.index += 1
     layout = Layout(0, names, None if id_name is None else names.index(id_name))
-    return [make_sheet(stem(path), path, str(path), cells, layout, request)]
+    sheet = make_sheet(stem(path), path, str(path), cells, layout, request)
+    ids = _range_ids(dataset, n_rows) if sheet.ids is None else sheet.ids
+    return [replace(sheet, ids=ids, may_have_spacers=False)]
+
+
+def _range_ids(dataset: Any, n_rows: int) -> Array | None:
+    """pandas stores IDs such as 1, 2, 3 as a range in the metadata, not as a column."""
+    for index in (dataset.schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict):
+            ids = range(index["start"], index["stop"], index["step"])
+            if len(ids) == n_rows and (index["name"] or ids != range(n_rows)):
+                return texts(ids)
+    return None
 
 
 def _natural_order(name: str) -> str:
@@ -59,7 +73,7 @@ def _id_column(dataset: Any, path: Path, request: Request) -> tuple[int | None, 
         if name == "__null_dask_index__" and pa.types.is_integer(schema.field(name).type)
     ]
     index = [name for name in index if name not in counters]
-    if index and request.id_column not in schema.names:
+    if index and request.id_column not in [*schema.names, "none"]:
         return schema.names.index(index[0]), counters
     counters += [name for name in index if name.startswith("__index_level_")]
     head = dataset.head(HEAD_ROWS, batch_size=HEAD_ROWS, fragment_readahead=1, batch_readahead=1)
@@ -80,7 +94,7 @@ def _lazy_part(
     def column(name: str) -> pd.Series:
         return dataset.to_table(columns=[name]).column(0).to_pandas()
 
-    ids = None if id_name is None else as_ids(column(id_name))
+    ids = _range_ids(dataset, dataset.count_rows()) if id_name is None else as_ids(column(id_name))
     for name in request.offer("truth", names):
         request.labels.append(Labels(as_labels(column(name)), ids, str(path)))
     features = texts([name for name in names if name != id_name])

@@ -10,7 +10,7 @@ import pandas as pd
 
 from viewfuse.errors import InputError
 from viewfuse.io import annotations
-from viewfuse.io.alignment import align
+from viewfuse.io.alignment import align, without_empty_rows
 from viewfuse.io.annotations import read_covariates
 from viewfuse.io.formats import read_file
 from viewfuse.io.limits import check_shape
@@ -89,7 +89,13 @@ def read_views(
     truth_file = Path(truth) if truth is not None and Path(truth).is_file() else None
     truth_name = truth_column if truth_file or truth is None else str(truth)
     request = Request(
-        *map(_names, (views, variable, layer, obsm, prefixes, exclude, truth_name)),
+        views=_names(views),
+        variable=_names(variable),
+        layer=_names(layer),
+        obsm=_names(obsm),
+        prefixes=_names(prefixes),
+        exclude=_names(exclude),
+        truth=_names(truth_name),
         transpose=transpose if isinstance(transpose, bool) else _names(transpose) or None,
         id_column=id_column,
         header=header,
@@ -106,7 +112,8 @@ def read_views(
             )
 
     parts = _read_parts(files, truth_sheet, request)
-    request.check_all_found("variable", "layer", "obsm", "prefixes", "exclude", "transpose")
+    request.check_all_found("variable", "layer", "obsm", "prefixes", "exclude")
+    request.check_all_found("transpose", "id_column")
     parts = _picked(parts, request)
     for part in parts:
         check_shape(part.table.shape, part.source)
@@ -140,7 +147,10 @@ def _read_parts(files: list[Path], truth_sheet: Sheet | None, request: Request) 
         items = [i for i in items if isinstance(i, Part) or request.wants_view(i.name)]
     others = [truth_sheet, *(item for item in items if isinstance(item, Part))]
     known = [other.ids for other in others if other is not None and other.ids is not None]
-    sheets = iter(align([item for item in items if isinstance(item, Sheet)], known, request))
+    aligned = align([item for item in items if isinstance(item, Sheet)], known, request)
+    if all(isinstance(item, Sheet) and item.may_have_spacers for item in items):
+        aligned = without_empty_rows(aligned, request)
+    sheets = iter(aligned)
     parts = [
         item if isinstance(item, Part) else sheet_part(next(sheets), request) for item in items
     ]

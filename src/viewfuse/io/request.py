@@ -88,4 +88,4 @@ class Request:
 
     def _asked(self, name: str) -> Sequence[str]:
         asked = getattr(self, name)
-        return asked if isinstance(asked, Sequence) else ()
+        return (asked,) if isinstance(asked, str) else asked if isinstance(asked, Sequence) else ()

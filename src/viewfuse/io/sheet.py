@@ -9,7 +9,7 @@ import pandas as pd
 
 from viewfuse.errors import InputError
 from viewfuse.io.cells import unescape_cell
-from viewfuse.io.layout import Layout
+from viewfuse.io.layout import Layout, as_name
 from viewfuse.io.request import Labels, Request, option
 from viewfuse.numerics.types import Array
 from viewfuse.views.frames import Origin, as_levels, as_numbers, encode, texts
@@ -34,6 +34,7 @@ class Sheet:
     id_heading: str = ""
     decimal: str = "."
     is_transposed: bool = False
+    may_have_spacers: bool = True  # empty rows that a person put there, which are not samples
 
     def transposed(self) -> "Sheet":
         return replace(
@@ -123,7 +124,7 @@ def sheet_part(sheet: Sheet, request: Request) -> Part:
     if sheet.ids is not None and "" in sheet.ids:
         raise InputError(f"A sample in {sheet.source} has no ID. Give every sample one.")
     origin = Origin(sheet.source, sheet.place, f"name the column in {option('exclude')}")
-    origin.decimal = sheet.decimal
+    origin.decimal, origin.decimal_option = sheet.decimal, f" (see {option('decimal')})"
     cells = sheet.cells.copy(deep=False)
     cells.columns = pd.RangeIndex(cells.shape[1]) if sheet.names is None else sheet.names
     table, features = encode(cells, origin, request.notes)
@@ -158,7 +159,7 @@ def split_by_prefix(part: Part, request: Request) -> list[Part]:
 
 def as_ids(cells: pd.Series | pd.Index) -> Array:
     """IDs as text; "" where there is none."""
-    ids = np.array([unescape_cell(as_text(cell).strip()) for cell in cells.tolist()], object)
+    ids = np.array([as_name(as_text(cell).strip()) for cell in cells.tolist()], object)
     ids[np.asarray(pd.isna(cells))] = ""
     return ids
 
@@ -187,7 +188,7 @@ def _spacer_columns(sheet: Sheet, layout: Layout, request: Request) -> Array:
                     break
                 spacer[column] = True
         return spacer
-    for column in np.flatnonzero(sheet.names == ""):
+    for column in map(int, np.flatnonzero(sheet.names == "")):
         cells = sheet.cells.iloc[:, column]
         spacer[column] = _is_blank(cells).all()
         if sheet.columns[column] == 1 and layout.id_column != 0 and not spacer[column]:

@@ -55,7 +55,7 @@ def variable_parts(variables: Variables, path: Path, request: Request) -> list[P
             for part in parts:
                 part.ids = texts(vector)
     fitting = {name: vector for name, vector in classes.items() if truth or len(vector) == n}
-    if (name := _pick_labels(fitting, path, request)) is not None:
+    if name := _pick_labels(fitting, path, request):
         used.append(name)
         labels = as_labels(pd.Series(fitting[name]))
         request.labels.append(Labels(labels, parts[0].ids, f"{path} (variable {name!r})"))
@@ -72,7 +72,9 @@ def as_vector(value: Any, name: str = "") -> Array | None:
     if isinstance(value, list):
         if value and all(isinstance(item, np.ndarray) and item.size == 1 for item in value):
             return np.array([item.item() for item in value], object)
-        copies = [as_vector(item) for item in value]  # labels are often stored once for each view
+        copies: list[Any] = [
+            as_vector(item) for item in value
+        ]  # labels are often stored once for each view
         is_same = all(copy is not None and np.array_equal(copy, copies[0]) for copy in copies)
         return copies[0] if copies and is_same else None
     if value is None or not 1 <= value.ndim <= 2 or 0 in value.shape:
@@ -189,14 +191,14 @@ def _sample_count(
     return int(rows)
 
 
-def _pick_labels(classes: dict[str, Array], path: Path, request: Request) -> str | None:
+def _pick_labels(classes: dict[str, Array], path: Path, request: Request) -> str:
     names = [name for name in classes if _LABEL_NAME.fullmatch(name)] or list(classes)
     if any(not np.array_equal(classes[name], classes[names[0]]) for name in names[1:]):
         request.notes.append(
             f"In {path}, any of {listed(names)} could be the truth. Pick with {option('truth')}."
         )
-        return None
-    return names[0] if names else None
+        return ""
+    return names[0] if names else ""
 
 
 def _is_classes(vector: Array, name: str) -> bool:

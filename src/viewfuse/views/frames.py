@@ -1,5 +1,7 @@
 """Turn a DataFrame into numbers: text columns are parsed, or one-hot encoded as categories."""
 
+import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +13,10 @@ from scipy import sparse
 from viewfuse.errors import InputError
 from viewfuse.numerics.types import Array, Table
 from viewfuse.views.join import Part, listed
-from viewfuse.views.values import MISSING, as_number, as_text, is_dressed_number
+from viewfuse.views.values import MISSING, as_number, as_text, composed, is_dressed_number
 
 MAX_LEVELS = 100
+_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b|\d{1,2}:\d\d")
 FEW_LEVELS = 12  # so many may all be different, as they are in a small batch of samples
 
 
@@ -25,6 +28,7 @@ class Origin:
     cell: Callable[[int, int], str]
     leave_out: str = "drop the column"
     decimal: str = "."
+    decimal_option: str = ""
 
 
 def frame_part(frame: pd.DataFrame, name: str, notes: list[str]) -> Part:
@@ -60,6 +64,7 @@ def encode(frame: pd.DataFrame, origin: Origin, notes: list[str]) -> tuple[Table
             values[:, column] = numbers
         else:
             categories[column] = _one_hot(cells, column, origin)
+            notes += _alike_levels(categories[column][1], names[column], origin)
     _finite(values, origin)
     if not categories:
         return values, names
@@ -87,7 +92,7 @@ def as_numbers(cells: pd.Series, decimal: str = ".") -> Array | None:
 def as_levels(cells: pd.Series) -> Array:
     """A column as text without outer spaces, with None for its gaps."""
     codes, distinct = _factorize(cells)
-    words = [as_text(cell).strip() for cell in distinct]
+    words = [composed(as_text(cell).strip()) for cell in distinct]
     levels = [None if word.lower() in MISSING else word for word in words]
     return np.array([*levels, None], object)[codes]
 
@@ -98,11 +103,10 @@ def texts(labels: Any) -> Array:
 
 def _one_hot(cells: pd.Series, column: int, origin: Origin) -> tuple[Array, list[str]]:
     codes, levels = pd.factorize(as_levels(cells), sort=True)
-    if not isinstance(cells.dtype, pd.CategoricalDtype):
+    is_free_text = bool(len(levels)) and all(map(_DATE.match, levels))
+    if not is_free_text and not isinstance(cells.dtype, pd.CategoricalDtype):
         _check_not_numbers(codes, levels, column, origin)
         is_free_text = len(levels) > max(FEW_LEVELS, (codes >= 0).sum() / 2)
-    else:
-        is_free_text = False
     if is_free_text or len(levels) > MAX_LEVELS or cells.dtype.kind in "mMc":
         row = int((codes >= 0).argmax())
         raise InputError(
@@ -115,18 +119,27 @@ def _one_hot(cells: pd.Series, column: int, origin: Origin) -> tuple[Array, list
     return block, list(levels)
 
 
+def _alike_levels(levels: list[str], name: str, origin: Origin) -> list[str]:
+    """Such levels may be slips, but are not merged: the genotypes "Aa" and "aa" differ."""
+    keys = [unicodedata.normalize("NFKC", level).casefold().rstrip(".") for level in levels]
+    alike = [level for level, key in zip(levels, keys, strict=True) if keys.count(key) > 1]
+    note = f"In {origin.source}, column {name!r} has separate categories that look alike"
+    return [f"{note}: {listed(alike)}. If they are one, spell them the same."] if alike else []
+
+
 def _check_not_numbers(codes: Array, levels: Array, column: int, origin: Origin) -> None:
     """Levels that are mostly numbers are a column of numbers with a fault, not categories."""
     numbers = np.array([as_number(level, origin.decimal) for level in levels], object)
     is_word = np.array([number is None for number in numbers], bool)
     is_dressed = np.array([is_dressed_number(level) for level in levels], bool)
     is_number = ~is_word & (numbers == numbers)
-    if (is_number | is_dressed).sum() < (is_word & ~is_dressed).sum() or not is_word.any():
+    votes = (is_number | is_dressed).astype(int) - (is_word & ~is_dressed)
+    if not is_word.any() or (votes.sum() < 0 and votes[codes[codes >= 0]].sum() < 0):
         return
     row = int((is_word[codes] & (codes >= 0)).argmax())
     remedy = (
-        f"Write plain numbers, with {origin.decimal!r} as the decimal mark and no units, "
-        "brackets or thousands separators"
+        f"Write plain numbers, with {origin.decimal!r} as the decimal mark{origin.decimal_option} "
+        "and no units, brackets or thousands separators"
         if is_dressed[codes[row]]
         else "Correct it, or leave the cell empty to mark it as missing"
     )

@@ -1,6 +1,7 @@
 """What one cell of a table holds: a number, a gap or a word."""
 
 import re
+import unicodedata
 from numbers import Real
 from typing import Any
 
@@ -18,7 +19,7 @@ def as_number(cell: Any, decimal: str = ".") -> float | None:
     """The cell's value, NaN for a gap, or None for a word."""
     if isinstance(cell, Real):
         return float(cell)
-    text = str(cell).strip().lower().replace("\N{MINUS SIGN}", "-")
+    text = unicodedata.normalize("NFKC", str(cell)).strip().lower().replace("\N{MINUS SIGN}", "-")
     if text in MISSING_AMONG_NUMBERS:
         return float("nan")
     if decimal == "," and isinstance(cell, str):
@@ -29,6 +30,11 @@ def as_number(cell: Any, decimal: str = ".") -> float | None:
 def is_dressed_number(text: str) -> bool:
     """Whether the text is a number with a unit, brackets or marks between its digits."""
     return bool(_DRESSED_NUMBER.fullmatch(text))
+
+
+def composed(text: str) -> str:
+    """The text with each accented letter as one character; macOS may save it as two."""
+    return unicodedata.normalize("NFC", text)
 
 
 def as_text(cell: Any) -> str:
