@@ -1,0 +1,181 @@
+import gzip
+from pathlib import Path
+
+import anndata
+import h5py
+import mudata
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import zarr
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from viewfuse.errors import InputError
+from viewfuse.io.read import read_covariates, read_views
+from viewfuse.numerics.rows import is_dask
+
+A, B = np.arange(24.0).reshape(6, 4) / 7, np.arange(18.0).reshape(6, 3) / 7
+Y = np.array([1, 1, 2, 2, 3, 3])
+
+
+def cell(*items):
+    array = np.empty(len(items), object)
+    for at, item in enumerate(items):
+        array[at] = item
+    return array
+
+
+def dense(table):
+    return table.toarray() if sparse.issparse(table) else np.asarray(table)
+
+
+def assert_tables(views, *expected):
+    for table, values in zip(views.tables, expected, strict=True):
+        assert_array_equal(dense(table), values)
+
+
+def test_worksheets_with_tables_are_views(frame):
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.DataFrame({"Notes": ["made in March"]}).to_excel(book, sheet_name="about", index=False)
+        frame.to_excel(book, sheet_name="rna", startrow=3, startcol=2)
+        frame[::-1].to_excel(book, sheet_name="protein")
+    views = read_views("book.xlsx")
+    assert views.names == ("rna", "protein")
+    assert_tables(views, frame, frame)
+    assert "'about'" in views.notes[0]
+    assert read_views("book.xlsx", views="protein").names == ("protein",)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_parquet_joins_on_index_or_column(frame, lazy):
+    frame.assign(kind=["a", "b"] * 6).to_parquet("a.parquet", row_group_size=5)
+    frame[:0:-1].reset_index().to_parquet("b.parquet")
+    views = read_views("a.parquet", "b.parquet", truth="kind", lazy=lazy)
+    assert [is_dask(table) for table in views.tables] == [lazy, lazy]
+    assert_tables(views, frame, np.vstack([[np.nan] * 3, frame[1:]]))
+    assert list(views.truth) == ["a", "b"] * 6
+
+
+def test_parquet_ids_may_be_a_range():
+    pd.DataFrame({"x": [1.0, 2]}, pd.RangeIndex(5, 7)).to_parquet("a.parquet")
+    assert list(read_views("a.parquet").ids) == ["5", "6"]
+
+
+def test_parquet_folder_keeps_the_order_of_its_parts(frame):
+    Path("parts").mkdir()
+    for row in range(12):
+        frame[row : row + 1].to_parquet(f"parts/part.{row}.parquet", index=False)
+    assert_tables(read_views("parts", lazy=True), frame)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_zarr(lazy):
+    zarr.save_array("a.zarr", A)
+    zarr.save_group("group.zarr", first=A, second=B, labels=Y)
+    views = read_views("a.zarr", "group.zarr", lazy=lazy)
+    assert views.names == ("a", "first", "second")
+    assert all(is_dask(table) == lazy for table in views.tables)
+    assert_tables(views, A, A, B)
+    assert_array_equal(views.truth, Y)
+
+
+def test_npy_is_mapped_not_copied():
+    np.save("a.npy", A.astype(np.float32))
+    table = read_views("a.npy").tables[0]
+    assert isinstance(table.base, np.memmap)
+    assert table.dtype == np.float32
+
+
+def test_npz_and_matrix_market():
+    np.savez("both.npz", rna=A, protein=B, y=Y, ids=np.array(list("abcdef")))
+    sparse.save_npz("counts.npz", sparse.csc_array(A))
+    scipy.io.mmwrite("other.mtx", sparse.coo_array(B))
+    views = read_views("both.npz", "counts.npz", "other.mtx")
+    assert (views.names, views.ids[0]) == (("rna", "protein", "counts", "other"), "a")
+    assert_tables(views, A, B, A, B)
+    assert_array_equal(views.truth, Y)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"X": cell(A, B), "y": Y},
+        {"X": cell(A.T, sparse.csc_array(B.T)), "y": cell(Y, Y), "stray": np.ones((6, 9))},
+        {"X": cell(A, B, Y[:, None]), "y": Y, "names": cell("a", "b")},
+        {"p": A, "q": B.T, "whatever": Y, "k": 3},
+        {"p": A, "q": B, "Y": np.eye(3)[Y - 1]},
+        {"data": {"views": cell(A, B), "kinds": cell(*"aabbcc")}},
+    ],
+)
+def test_mat_layouts(variables):
+    scipy.io.savemat("a.mat", variables, do_compression=True)
+    views = read_views("a.mat")
+    assert_tables(views, A, B)
+    assert_array_equal(pd.factorize(views.truth)[0], Y - 1)
+
+
+def test_mat_with_one_sample():
+    scipy.io.savemat("a.mat", {"X": cell(A[:1], B[:1])})
+    assert_tables(read_views("a.mat"), A[:1], B[:1])
+
+
+def test_mat_names_the_option_for_each_doubt():
+    scipy.io.savemat("a.mat", {"new": cell(A, A), "old": cell(A, B)})
+    with pytest.raises(InputError, match=r"'new' or 'old'.*--variable"):
+        read_views("a.mat")
+    assert "--transpose" in read_views("a.mat", variable="new").notes[0]
+    assert_tables(read_views("a.mat", variable="new", transpose=True), A.T, A.T)
+    scipy.io.savemat("b.mat", {"X": cell(A, B), "site": Y % 2, "kind": Y})
+    assert read_views("b.mat").truth is None
+    assert_array_equal(read_views("b.mat", truth="kind").truth, Y)
+
+
+def test_mat_v73_with_a_sparse_view():
+    columns = sparse.csc_array(B)
+    with h5py.File("a.mat", "w", userblock_size=512) as file:
+        first, second = file.create_dataset("#refs#/a", data=A.T), file.create_group("#refs#/b")
+        second.attrs["MATLAB_sparse"] = 6
+        second.update(data=columns.data, ir=columns.indices, jc=columns.indptr)
+        file.create_dataset("X", data=[[first.ref, second.ref]], dtype=h5py.ref_dtype)
+        file["y"] = Y[None].astype(float)
+    views = read_views("a.mat")
+    assert (views.names, list(views.truth)) == (("X1", "X2"), list(Y))
+    assert_tables(views, A, B)
+
+
+@pytest.fixture
+def rna():
+    obs = pd.DataFrame({"kind": pd.Categorical(list("aabbcc"))}, index=list("pqrstu"))
+    return anndata.AnnData(sparse.csr_matrix(A), obs, layers={"counts": A * 2}, obsm={"adt": B})
+
+
+def test_h5ad_layers_obsm_and_obs(rna):
+    rna.write_h5ad("cells.h5ad")
+    views = read_views("cells.h5ad", layer="counts", obsm="adt", truth="kind")
+    assert (views.names, list(views.truth)) == (("cells", "adt"), list("aabbcc"))
+    assert_tables(views, A * 2, B)
+    assert list(read_covariates("cells.h5ad", views[::2])["kind"]) == list("abc")
+
+
+def test_h5mu_with_absent_cells(rna):
+    prot = anndata.AnnData(B[:2], pd.DataFrame(index=["z", "q"]), pd.DataFrame(index=list("xyw")))
+    with mudata.set_options(pull_on_update=False):
+        mudata.MuData({"rna": rna, "prot": prot}).write("cells.h5mu")
+    views = read_views("cells.h5mu", truth="rna:kind")
+    assert (list(views.ids), list(views.truth)) == (list("pqrstuz"), [*"aabbcc", None])
+    assert list(views.present.sum(axis=0)) == [6, 2]
+    picked = read_views("cells.h5mu", views="rna", layer="rna:counts", obsm="rna:adt")
+    assert_tables(picked, A * 2, B)
+
+
+def test_10x_folder_has_a_view_for_each_feature_type():
+    Path("run").mkdir()
+    with gzip.open("run/matrix.mtx.gz", "wb") as file:
+        scipy.io.mmwrite(file, sparse.coo_array(A.T))
+    Path("run/barcodes.tsv").write_text("\n".join("pqrstu"))
+    Path("run/features.tsv").write_text("1\ta\tRNA\n2\tb\tRNA\n3\tb\tRNA\n4\tc\tADT\n")
+    views = read_views("run")
+    assert (views.names, list(views.features[0])) == (("RNA", "ADT"), list("abb"))
+    assert_tables(views, A[:, :3], A[:, 3:])
