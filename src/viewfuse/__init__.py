@@ -7,12 +7,24 @@ if TYPE_CHECKING:
     from viewfuse import datasets as datasets
     from viewfuse import metrics as metrics
     from viewfuse.errors import InputError as InputError
+    from viewfuse.io.read import read_views as read_views
+    from viewfuse.io.scverse import annotate as annotate
+    from viewfuse.methods import LRELAMVSC as LRELAMVSC
+    from viewfuse.methods import MVCGE as MVCGE
+    from viewfuse.methods import MVDALENMF as MVDALENMF
+    from viewfuse.methods import ViewFuse as ViewFuse
     from viewfuse.views import Views as Views
 
 # Names load on first use, so that `viewfuse --help` imports no numerical library.
 _HOMES = {
     "InputError": "errors",
+    "LRELAMVSC": "methods",
+    "MVCGE": "methods",
+    "MVDALENMF": "methods",
+    "ViewFuse": "methods",
     "Views": "views",
+    "annotate": "io.scverse",
+    "read_views": "io.read",
 }
 _MODULES = {"datasets": "datasets", "metrics": "metrics"}
 

@@ -19,6 +19,7 @@ from viewfuse.numerics.types import Array, Table
 
 # "torch-cpu" runs the card's code on the processor, to test it where there is no card.
 TORCH_DEVICES = {"cuda": "cuda", "torch-cpu": "cpu"}
+TASK_PRODUCTS = 2**24  # enough multiplications to be worth a thread
 CACHE_SCORES = 2**18
 CARD_SCORES = 2**27
 CARD_ROWS = 2**16
@@ -58,7 +59,8 @@ def project(table: Table, matrix: Array) -> Array:
     if _torch_device.get():
         right = _tensor(matrix.astype(table.dtype, copy=False))
         return map_rows(lambda rows: _array(_tensor(rows) @ right), table, block_rows=CARD_ROWS)
-    return map_rows(lambda rows: rows @ matrix, table)
+    block_rows = max(TASK_PRODUCTS // max(matrix.size, 1), 256)
+    return map_rows(lambda rows: rows @ matrix, table, block_rows=block_rows)
 
 
 def gram(left: Table, right: Array | None = None) -> Array:
@@ -68,8 +70,12 @@ def gram(left: Table, right: Array | None = None) -> Array:
     tables = (left,) if right is None else (left, right)
     if _torch_device.get():
         return sum_rows(_gram_on_torch, *tables, block_rows=CARD_ROWS)
+    if right is not None and left.shape[1] > 512:
+        return project(left.T, right)
     # Few, long blocks: each one leaves a whole product to be added up.
-    return sum_rows(lambda *rows: rows[0].T @ rows[-1], *tables, block_rows=8192)
+    products = max(left.shape[1] * tables[-1].shape[1], 1)
+    block_rows = max(TASK_PRODUCTS // products, 1024, len(left) // 8)
+    return sum_rows(lambda *rows: rows[0].T @ rows[-1], *tables, block_rows=block_rows)
 
 
 def nearest(queries: Table, points: Table, count: int) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from viewfuse.numerics.eigen import leading_eigenpairs
 from viewfuse.numerics.kmeans import kmeans
 from viewfuse.numerics.linalg import TINY, group_means, scale_rows, unit_rows, with_values
 from viewfuse.numerics.neighbours import neighbours
-from viewfuse.numerics.types import Array, Sparse
+from viewfuse.numerics.types import Array, Sparse, Table
 
 
 def from_lists(indices: Array, weights: Array, n_columns: int | None = None) -> Sparse:
@@ -20,8 +20,8 @@ def from_lists(indices: Array, weights: Array, n_columns: int | None = None) -> 
     return sparse.csr_array(parts, shape=(n, n_columns or n))
 
 
-def symmetric(matrix: Sparse) -> Sparse:
-    return sparse.csr_array((matrix + matrix.T) * matrix.dtype.type(0.5))
+def symmetric(matrix: Table) -> Table:
+    return (matrix + matrix.T) * np.float32(0.5)
 
 
 def adaptive_weights(squares: Array) -> Array:
@@ -78,7 +78,7 @@ def spectral_embedding(
     return np.r_[np.ones(n_parts), values - 1], np.hstack([known, vectors])
 
 
-def spectral_labels(points: Array, k: int, n_neighbours: int, rng: np.random.Generator) -> Array:
-    """Normalised spectral clustering on the adaptive neighbour graph."""
-    graph = adaptive_graph(*neighbours(points, n_neighbours + 1))
+def spectral_labels(points: Array, k: int, rng: np.random.Generator) -> Array:
+    """Normalised spectral clustering, with no more neighbours than a mean cluster has rows."""
+    graph = adaptive_graph(*neighbours(points, min(20, len(points) // k) + 1))
     return kmeans(unit_rows(spectral_embedding(graph, k, points, rng)[1]), k, rng)

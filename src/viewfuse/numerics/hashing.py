@@ -1,4 +1,4 @@
-"""A seeded hash of each row's content, which stands in for its position."""
+"""A hash of each row's content, which stands in for its position. Model files store some."""
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from viewfuse.numerics.types import Array, Table
 _NO_COLUMNS = np.empty(0, np.int32)
 
 
-def hash_rows(table: Table, seed: int) -> Array:
+def hash_rows(table: Table) -> Array:
     """One uint64 for each row, the same for any storage and any type that holds the same values."""
     n, width = table.shape
     if sparse.issparse(table):
@@ -19,7 +19,7 @@ def hash_rows(table: Table, seed: int) -> Array:
     values = np.asarray(values, np.float32 if np.can_cast(values.dtype, np.float32) else float)
     values = values.view()
     values.flags.writeable = False  # one compiled version then serves memory maps too
-    salts = scramble(np.arange(width, dtype=np.uint64) + np.uint64(seed << 32)) | np.uint64(1)
+    salts = scramble(np.arange(width, dtype=np.uint64)) | np.uint64(1)
     sums = np.zeros(n, np.uint64)
     _weighted_sums(values, starts.astype(np.int64), columns, salts, sums)
     return scramble(sums)

@@ -3,12 +3,14 @@
 import numpy as np
 from scipy import sparse
 
-from viewfuse.numerics.device import largest, nearest
-from viewfuse.numerics.linalg import group_means
+from viewfuse.numerics.device import largest, nearest, project
+from viewfuse.numerics.eigen import principal_axes
+from viewfuse.numerics.linalg import group_means, unit_rows
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array, Table
 
 EXACT_ROWS = 8192
+SPARSE_AXES = 96  # a large sparse table is searched by the direction of this many components
 CELL_ROWS = 256
 CELLS_SEARCHED = 10
 MAX_CELL_ROWS = 16 * CELL_ROWS  # only heaps of identical rows fill a cell this far
@@ -21,9 +23,13 @@ def neighbours(points: Table, count: int) -> tuple[Array, Array]:
     """
     n = points.shape[0]
     count = min(count, n - 1)
+    if sparse.issparse(points) and n > EXACT_ROWS:
+        sample = points[:EXACT_ROWS]
+        axes = principal_axes(sample, SPARSE_AXES, np.random.default_rng(0), sample.mean(axis=0))[1]
+        points = unit_rows(project(points, axes))
     if not sparse.issparse(points):  # float32 distances lose their digits far from the origin
         points = (points - points.mean(axis=0)).astype(np.float32, copy=False)
-    if n <= EXACT_ROWS or sparse.issparse(points) or count >= CELL_ROWS:
+    if n <= EXACT_ROWS or count >= CELL_ROWS:
         indices, squares = nearest(points, points, count + 1)
     else:
         indices, squares = _search_cells(points, count + 1)

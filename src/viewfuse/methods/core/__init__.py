@@ -1,0 +1,1 @@
+"""What all methods share: sampling, absent views, the choice of k, prediction, confidence."""

@@ -1,0 +1,31 @@
+"""View weights from how much each view agrees with the others."""
+
+import numpy as np
+
+from viewfuse.numerics.linalg import TINY
+from viewfuse.numerics.types import Array
+
+
+def view_agreement(products: Array, blocks: list[slice], n_shared: Array) -> Array:
+    """For each view, its mean RV coefficient with the others, less what chance would give.
+
+    `products` is the Gram matrix of the centred views side by side, `blocks` their columns, and
+    `n_shared[u, v]` the number of samples that have both u and v.
+    """
+    starts = sorted(block.start for block in blocks)
+    position = [starts.index(block.start) for block in blocks]
+    counts = np.maximum(n_shared, 1)
+    by_block = np.add.reduceat(np.add.reduceat(products.astype(float) ** 2, starts), starts, axis=1)
+    overlaps = by_block[np.ix_(position, position)] / counts**2
+    energies = np.array([np.trace(products[block, block]) for block in blocks]) / np.diag(counts)
+    chance = np.outer(energies, energies) / np.maximum(n_shared - 1, 1)
+    norms = np.sqrt(np.diag(overlaps)) + TINY
+    coefficients = np.maximum(overlaps - chance, 0) / np.outer(norms, norms)
+    np.fill_diagonal(coefficients, 0)
+    return np.asarray(coefficients.sum(axis=1) / max(len(blocks) - 1, 1))
+
+
+def weights_from(evidence: Array) -> Array:
+    """The square root keeps a view with something of its own to say in play."""
+    weights = np.sqrt(1e-6 + evidence)
+    return np.asarray(weights / weights.sum())

@@ -1,0 +1,2 @@
+def choose_k(*a):
+    raise NotImplementedError

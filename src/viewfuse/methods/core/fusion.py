@@ -1,0 +1,149 @@
+"""All views of a sample as one row of numbers, and the directions that the views share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from viewfuse.methods.core.agreement import view_agreement, weights_from
+from viewfuse.methods.core.sample import Sample
+from viewfuse.numerics.device import gram, project
+from viewfuse.numerics.linalg import TINY, descending_eigh, fix_signs, row_norms
+from viewfuse.numerics.threads import in_parallel
+from viewfuse.numerics.types import Array, Table
+from viewfuse.prepare import PRESETS, Preparation, kind_of
+
+VIEW_COMPONENTS = 100
+ALL_COMPONENTS = 1600  # with more than 16 views, each keeps fewer
+WHITEN = 0.5
+OWN_VARIANCE = 0.5  # what variance within one view counts, against covariance between two
+OWN_STRUCTURE = 0.01  # the same for a view's weight: it decides only where no views agree
+FILL_RIDGE = 1.0
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """Turns tables into `codes`: each view's weighted principal components, side by side."""
+
+    kinds: tuple[str, ...]
+    preparations: tuple[Preparation, ...]
+    weights: Array
+    view_order: Array
+    covariance: Array  # of the codes
+    axes: Array  # the shared directions, strongest first
+
+    @classmethod
+    def fit(
+        cls,
+        sample: Sample,
+        kinds: Sequence[str],
+        weights: Array | None,
+        n_components: int,
+        seed: int,
+    ) -> tuple["Fusion", Array]:
+        """Returns the fusion and the sample's codes. A kind of "auto" is judged from the values."""
+        count = min(max(VIEW_COMPONENTS, n_components), ALL_COMPONENTS // len(kinds))
+
+        def prepare(v: int) -> tuple[str, Preparation, Array]:
+            rows = sample.known_rows(v)
+            kind = kind_of(rows) if kinds[v] == "auto" else kinds[v]
+            scaling, scaled = Preparation.fit(rows, PRESETS["viewfuse"][kind], sample.names[v])
+            return kind, *scaling.with_reduction(scaled, count, WHITEN, np.random.default_rng(seed))
+
+        # Largest first, so that no core is left to finish a large view alone.
+        by_size = np.argsort([-table.size for table in sample.tables])
+        prepared = in_parallel(prepare, by_size)
+        found, preparations, parts = zip(*(prepared[i] for i in np.argsort(by_size)), strict=True)
+        blocks = _blocks([part.shape[1] for part in parts], sample.view_order)
+        codes = _side_by_side(parts, blocks, sample.present)
+        products = gram(codes).astype(float)
+        n_shared = sample.present.T.astype(float) @ sample.present
+        if weights is None:
+            structure = np.array([preparation.structure for preparation in preparations])
+            agreement = view_agreement(products, blocks, n_shared)
+            weights = weights_from(agreement + OWN_STRUCTURE * structure)
+
+        # A narrow view packs its variance into a few strong directions. Scale it down for that.
+        packing = [np.linalg.norm(products[b, b]) / n_shared[v, v] for v, b in enumerate(blocks)]
+        scales = np.sqrt(weights / np.sqrt(np.maximum(packing, 1e-6)))
+        scales = (scales / np.linalg.norm(scales)).astype(np.float32)
+        owner = _owners(blocks)
+        codes *= scales[owner]
+        covariance = products * np.outer(scales[owner], scales[owner])
+        # Pairs with few samples in common shrink towards 0, and the matrix stays semi-definite.
+        counts = np.diag(n_shared)[owner]
+        covariance = (covariance / np.sqrt(np.outer(counts, counts))).astype(np.float32)
+        weighted = tuple(p.times(scale) for p, scale in zip(preparations, scales, strict=True))
+        axes = shared_axes(covariance, blocks)
+        fusion = cls(found, weighted, weights, sample.view_order, covariance, axes)
+        return fusion, fusion._fill_absent(codes, sample.present)
+
+    def with_rank(self, rank: int) -> "Fusion":
+        return replace(self, axes=np.ascontiguousarray(self.axes[:, :rank]))
+
+    @cached_property
+    def blocks(self) -> list[slice]:
+        """For each view, its columns in the codes."""
+        return _blocks([preparation.width for preparation in self.preparations], self.view_order)
+
+    def codes(self, tables: Sequence[Table], present: Array) -> Array:
+        parts = [
+            preparation(table if has.all() else table[has])
+            for preparation, table, has in zip(self.preparations, tables, present.T, strict=True)
+        ]
+        return self._fill_absent(_side_by_side(parts, self.blocks, present), present)
+
+    def disagreement(self, codes: Array, present: Array) -> Array:
+        """1 - the cosine between where each view alone puts a sample and where all views do."""
+        parts = [project(codes[:, block], self.axes[block]) for block in self.blocks]
+        consensus = sum(parts[1:], parts[0])
+        cosines = [
+            np.einsum("ij,ij->i", part, consensus) / (row_norms(part) + 1e-15) for part in parts
+        ]
+        scores = 1 - np.column_stack(cosines) / (row_norms(consensus)[:, None] + 1e-15)
+        return np.where(present, scores.clip(0, 2), np.float32("nan"))
+
+    def _fill_absent(self, codes: Array, present: Array) -> Array:
+        """Predict the codes of absent views from those present, by ridge regression."""
+        lacking = np.flatnonzero(~present.all(axis=1))
+        if not lacking.size:
+            return codes
+        owner = _owners(self.blocks)
+        patterns, pattern_of = np.unique(present[lacking], axis=0, return_inverse=True)
+        for index, pattern in enumerate(patterns):
+            rows, known = lacking[pattern_of.ravel() == index], pattern[owner]
+            among_known = self.covariance[np.ix_(known, known)].astype(float)
+            among_known += (FILL_RIDGE * np.diag(among_known).mean() + TINY) * np.eye(known.sum())
+            slopes = np.linalg.solve(among_known, self.covariance[np.ix_(known, ~known)])
+            codes[np.ix_(rows, ~known)] = codes[np.ix_(rows, known)] @ slopes
+        return codes
+
+
+def shared_axes(covariance: Array, blocks: list[slice]) -> Array:
+    """Principal axes, with variance that only one view shows counted at a discount."""
+    discounted = covariance.copy()
+    for block in blocks:
+        discounted[block, block] *= OWN_VARIANCE
+    values, axes = descending_eigh(discounted)
+    return fix_signs(axes[:, : max((values > 1e-6 * values[0]).sum(), 1)]).astype(np.float32)
+
+
+def _blocks(widths: list[int], order: Array) -> list[slice]:
+    ends = np.cumsum(np.take(widths, order))[np.argsort(order)]
+    return [slice(int(end) - width, int(end)) for end, width in zip(ends, widths, strict=True)]
+
+
+def _owners(blocks: list[slice]) -> Array:
+    """For each column of the codes, its view."""
+    owner = np.empty(max(block.stop for block in blocks), int)
+    for view, block in enumerate(blocks):
+        owner[block] = view
+    return owner
+
+
+def _side_by_side(parts: Sequence[Array], blocks: list[slice], present: Array) -> Array:
+    codes = np.zeros((len(present), max(block.stop for block in blocks)), np.float32)
+    for part, block, has in zip(parts, blocks, present.T, strict=True):
+        codes[slice(None) if has.all() else has, block] = part
+    return codes

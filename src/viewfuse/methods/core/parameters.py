@@ -1,0 +1,79 @@
+"""Declared ranges for estimator parameters, and settings given view by view."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from viewfuse.errors import InputError
+
+
+@dataclass(frozen=True)
+class Rule:
+    expected: str
+    accepts: Callable[[Any], bool]
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(
+            f"{self.expected}, or {other.expected}",
+            lambda value: self.accepts(value) or other.accepts(value),
+        )
+
+    def check(self, name: str, value: Any) -> None:
+        if not self.accepts(value):
+            raise InputError(f"{name} is {value!r}. Give {self.expected}.")
+
+
+def whole(low: int, high: float = math.inf) -> Rule:
+    return Rule(
+        f"a whole number from {low}" + (f" to {high}" if high < math.inf else " up"),
+        lambda value: isinstance(value, Integral) and low <= int(value) <= high,
+    )
+
+
+def number(low: float, high: float = math.inf, ends: str = "[)") -> Rule:
+    """A number in an interval; `ends` says, in the usual brackets, which ends belong to it."""
+    closed = [end for end, bracket in zip((low, high), ends, strict=True) if bracket in "[]"]
+    return Rule(
+        f"a number in {ends[0]}{low}, {high}{ends[1]}",
+        lambda value: isinstance(value, Real) and (low < float(value) < high or value in closed),
+    )
+
+
+def one_of(*options: Any) -> Rule:
+    return Rule(
+        " or ".join(map(repr, options)),
+        lambda value: isinstance(value, str | bool | np.bool_ | None) and value in options,
+    )
+
+
+def list_of(item: Rule) -> Rule:
+    return Rule(
+        f"a list, each entry {item.expected}",
+        lambda value: _is_list(value) and len(value) > 0 and all(map(item.accepts, value)),
+    )
+
+
+def per_view(name: str, setting: Any, views: Sequence[str], rule: Rule, default: Any) -> list[Any]:
+    """One checked value for each view, from a single value, a list, or a dict by view name."""
+    if isinstance(setting, Mapping):
+        for key in setting:
+            one_of(*views).check(f"A view name in {name}", key)
+        values = [setting.get(view, default) for view in views]
+    else:
+        values = list(setting) if _is_list(setting) else [setting] * len(views)
+    if len(values) != len(views):
+        raise InputError(
+            f"{name} has {len(values)} entries for the {len(views)} views {list(views)}. "
+            "Give one for each view, or a dict by view name."
+        )
+    for view, value in zip(views, values, strict=True):
+        rule.check(f"{name} for view {view!r}", value)
+    return values
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)

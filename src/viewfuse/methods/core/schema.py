@@ -1,0 +1,119 @@
+"""The views and features that a model was fitted on, and how new data lines up with them."""
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from viewfuse.errors import InputError
+from viewfuse.numerics.types import Array, Table
+from viewfuse.views import Views
+from viewfuse.views.container import default_names
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where in new data one fitted view is found."""
+
+    view: int
+    columns: Array | None = None  # for each fitted feature its new column, or -1
+    fill: Array | None = None  # the value for each feature that has no column
+
+    def arrange(self, block: Table) -> Table:
+        if self.columns is None or self.fill is None:
+            return block
+        block, lacking = block[:, self.columns.clip(0)], self.columns < 0
+        if not lacking.any():
+            return block
+        if sparse.issparse(block):
+            return sparse.csr_array(block.multiply(~lacking))
+        return np.where(lacking, self.fill, block)
+
+
+@dataclass(frozen=True)
+class Schema:
+    names: tuple[str, ...]
+    widths: tuple[int, ...]
+    features: tuple[tuple[str, ...] | None, ...]
+
+    @classmethod
+    def of(cls, views: Views) -> "Schema":
+        features = tuple(None if names is None else tuple(names) for names in views.features)
+        return cls(views.names, tuple(table.shape[1] for table in views.tables), features)
+
+    def match(self, views: Views, estimator: str) -> list[Source | None]:
+        """For each fitted view, its source in `views`, or None if the new data lacks it."""
+        sources: list[Source | None] = [None] * len(self.names)
+        for new in range(len(views.names)):
+            fitted = self._fitted_view(views, new)
+            if (taken := sources[fitted]) is not None:
+                raise InputError(
+                    f"Views {views.names[taken.view]!r} and {views.names[new]!r} both match the "
+                    f"model's view {self.names[fitted]!r}. Give only one of them."
+                )
+            sources[fitted] = self._source(views, new, fitted, estimator)
+        return sources
+
+    def _fitted_view(self, views: Views, new: int) -> int:
+        """Match by view name, else by feature names, else by position or width where it is safe."""
+        name, features = views.names[new], views.features[new]
+        is_unnamed = views.names == default_names(len(views.names))
+        if name in self.names and not is_unnamed:
+            return self.names.index(name)
+        if features is not None:
+            known = set(features)
+            shares = [
+                np.mean([f in known for f in names]) if names else 0 for names in self.features
+            ]
+            if len(similar := np.flatnonzero(np.greater(shares, 0.5))) == 1:
+                return int(similar[0])
+        was_unnamed = self.names == default_names(len(self.names))
+        if len(views.names) == len(self.names) and (
+            is_unnamed or was_unnamed or len(self.names) == 1
+        ):
+            return new
+        width = views.tables[new].shape[1]
+        if len(views.names) == len(self.names) and self.widths.count(width) == 1:
+            return self.widths.index(width)
+        raise InputError(
+            f"View {name!r} is none of the model's views {list(self.names)}. Name it as one of "
+            "them (the key in a dict, or the name of the file), or leave it out."
+        )
+
+    def _source(self, views: Views, new: int, fitted: int, estimator: str) -> Source:
+        name, wanted, given = self.names[fitted], self.features[fitted], views.features[new]
+        if wanted is None or given is None:
+            if (width := views.tables[new].shape[1]) != self.widths[fitted]:
+                raise InputError(
+                    f"View {name!r}: X has {width} features, but {estimator} is expecting "
+                    f"{self.widths[fitted]} features as input. Give the columns it was fitted on."
+                )
+            return Source(new)
+        if wanted == tuple(given):
+            return Source(new)
+        position = {key: column for column, key in enumerate(_numbered(tuple(given)))}
+        columns = np.array([position.get(key, -1) for key in _numbered(wanted)])
+        # A category that no new sample has leaves no column, and is not missing but 0.
+        categorical = {feature.partition("=")[0] for feature in given if "=" in feature}
+        is_level = np.array(["=" in f and f.partition("=")[0] in categorical for f in wanted])
+        if len(missing := np.flatnonzero((columns < 0) & ~is_level)):
+            finding = (
+                f"View {name!r} lacks {len(missing)} of the model's {len(wanted)} features, "
+                f"such as {wanted[missing[0]]!r}."
+            )
+            if len(missing) > len(wanted) / 2:
+                raise InputError(f"{finding} Check the spelling of its column names.")
+            warnings.warn(f"{finding} They count as missing values.", stacklevel=2)
+        return Source(new, columns, np.where(is_level, 0, np.nan).astype(np.float32))
+
+
+def _numbered(names: tuple[str, ...]) -> list[tuple[str, int]]:
+    """Repeated names match in order of appearance."""
+    seen: Counter[str] = Counter()
+    keys = []
+    for name in names:
+        keys.append((name, seen[name]))
+        seen[name] += 1
+    return keys

@@ -1,0 +1,69 @@
+"""What a method is given to learn from, and what it hands back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from viewfuse.methods.core.fusion import Fusion
+from viewfuse.methods.core.predictor import Encoder, Rows
+from viewfuse.methods.core.sample import Sample
+from viewfuse.numerics.device import nearest, project
+from viewfuse.numerics.graphs import from_lists
+from viewfuse.numerics.linalg import unit_rows
+from viewfuse.numerics.threads import in_parallel
+from viewfuse.numerics.types import Array, Table
+from viewfuse.prepare import PRESETS, Preparation
+
+DONORS = 5
+MAX_DONOR_ROWS = 8192
+
+
+class Learned(NamedTuple):
+    encoder: Encoder
+    labels: Array
+    view_weights: Array
+
+
+@dataclass(frozen=True)
+class Training:
+    sample: Sample
+    fusion: Fusion
+    codes: Array
+    k: int
+    seed: int
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(self.sample.tables, self.sample.present, self.codes)
+
+    def rng(self) -> np.random.Generator:
+        """A fresh generator, so that no step's draws depend on which steps ran before it."""
+        return np.random.default_rng(self.seed)
+
+    def prepare(self, preset: str) -> tuple[tuple[Preparation, ...], Sequence[Table]]:
+        """Scale each view by a method's preset, with absent rows filled in."""
+
+        def scale(view: int) -> tuple[Preparation, Table]:
+            recipe = PRESETS[preset][self.fusion.kinds[view]]
+            known = self.sample.known_rows(view)
+            preparation, scaled = Preparation.fit(known, recipe, self.sample.names[view])
+            return preparation, self._with_absent_rows(view, scaled)
+
+        preparations, tables = zip(*in_parallel(scale, range(len(self.sample.names))), strict=True)
+        return preparations, tables
+
+    def _with_absent_rows(self, view: int, known: Table) -> Table:
+        """An absent row becomes the mean of the nearest samples that have the view."""
+        has = self.sample.present[:, view]
+        if has.all():
+            return known
+        places = unit_rows(project(self.codes, self.fusion.axes))
+        candidates = places[has][:MAX_DONOR_ROWS]
+        count = min(DONORS, len(candidates))
+        donors = np.empty((len(has), count), np.int32)
+        donors[has] = np.arange(has.sum())[:, None]
+        donors[~has] = nearest(places[~has], candidates, count)[0]
+        shares = np.full(donors.shape, 1 / count, np.float32)
+        return from_lists(donors, shares, known.shape[0]) @ known

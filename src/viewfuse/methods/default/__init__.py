@@ -1,0 +1,1 @@
+"""ViewFuse, the default method."""

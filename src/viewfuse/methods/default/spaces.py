@@ -1,0 +1,110 @@
+"""Four ways to measure how alike two samples are. No one of them suits all data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from viewfuse.methods.core.fusion import WHITEN, Fusion, shared_axes
+from viewfuse.methods.core.predictor import Rows
+from viewfuse.numerics.device import gram, project, squared_norms
+from viewfuse.numerics.linalg import TINY, descending_eigh, fix_signs, scale_rows, unit_rows
+from viewfuse.numerics.types import Array
+
+FEW_DIMENSIONS = 5  # around here, a row's length turns from signal into nuisance
+MIN_DIRECTION_COMPONENTS = 10
+PLAIN_DIMENSIONS = 64
+LOCAL_NEIGHBOURS, LOCAL_RIDGE = 3, 0.2
+
+
+@dataclass(frozen=True)
+class Space:
+    """A projection of the codes, with rows then brought to about the same length."""
+
+    matrix: Array
+    shift: Array
+    softening: float  # 0 gives unit rows; large values leave the lengths alone
+    directions: tuple[tuple[int, int], ...] = ()  # columns of the codes to replace by directions
+
+    def __call__(self, rows: Rows) -> Array:
+        points = project(_with_directions(rows.codes, self.directions), self.matrix)
+        points -= self.shift
+        factors = (1 + self.softening) / (squared_norms(points) + (self.softening + 1e-12))
+        return scale_rows(points, np.sqrt(factors))
+
+
+class SpaceMaker:
+    def __init__(self, fusion: Fusion, codes: Array, k: int) -> None:
+        self._fusion, self._codes, self._k = fusion, codes, k
+        self._covariance = _covariance(codes)
+        self._wide = max(4 * k, 20)
+        variance = np.trace(self._covariance)
+        dimensions = (variance**2 + TINY) / (np.sum(self._covariance**2) + TINY)
+        self._softening = float(FEW_DIMENSIONS / dimensions) ** 4
+
+    def shared(self) -> Space:
+        """The directions in which the views vary together."""
+        return self._space(self._fusion.axes, self._codes, self._covariance)
+
+    def directional(self) -> Space:
+        """The same, after each view is cut to its leading components and loses its length."""
+        blocks = self._fusion.blocks
+        kept = [slice(b.start, min(b.stop, b.start + self._wide)) for b in blocks]
+        spans = tuple(
+            (b.start, b.stop) for b in kept if b.stop - b.start >= MIN_DIRECTION_COMPONENTS
+        )
+        codes = _with_directions(self._codes, spans)
+        covariance = _covariance(codes)
+        scales = self._view_scales(np.diag(covariance), kept)
+        axes = shared_axes(covariance * np.outer(scales, scales), blocks)[:, : 2 * self._k]
+        return self._space(scales[:, None] * axes, codes, covariance, spans)
+
+    def plain(self) -> Space:
+        """Principal components of the joined views, without whitening."""
+        variances = np.diag(self._fusion.covariance).astype(float)
+        unwhitening = variances ** (WHITEN / (1 - WHITEN) / 2)
+        scales = unwhitening * self._view_scales(variances * unwhitening**2, self._fusion.blocks)
+        return self._principal(np.diag(scales), max(self._wide, PLAIN_DIMENSIONS))
+
+    def local(self, neighbour_lists: Array) -> Space:
+        """Directions in which near neighbours differ, such as lighting or pose, are played down."""
+        scatter = sum(
+            gram(self._codes - self._codes[column]).astype(float)
+            for column in neighbour_lists[:, :LOCAL_NEIGHBOURS].T
+        )
+        values, axes = descending_eigh(np.asarray(scatter))
+        ridge = LOCAL_RIDGE * values.mean() + 1e-9
+        return self._principal(axes / np.sqrt(np.maximum(values, 0) + ridge), self._wide)
+
+    def _view_scales(self, variances: Array, blocks: list[slice]) -> Array:
+        """Column factors that give each view its weight in variance, and 0 outside `blocks`."""
+        scales = np.zeros(len(variances))
+        for block, weight in zip(blocks, self._fusion.weights, strict=True):
+            scales[block] = np.sqrt(weight / (variances[block].sum() + TINY))
+        return scales
+
+    def _principal(self, transform: Array, count: int) -> Space:
+        axes = descending_eigh(transform.T @ self._covariance @ transform)[1][:, :count]
+        return self._space(fix_signs(transform @ axes), self._codes, self._covariance)
+
+    def _space(
+        self,
+        matrix: Array,
+        codes: Array,
+        covariance: Array,
+        spans: tuple[tuple[int, int], ...] = (),
+    ) -> Space:
+        variance = max(np.sum(matrix * (covariance @ matrix)), 1e-12)
+        matrix = np.ascontiguousarray(matrix / np.sqrt(variance), np.float32)
+        return Space(matrix, codes.mean(axis=0) @ matrix, self._softening, spans)
+
+
+def _with_directions(codes: Array, spans: tuple[tuple[int, int], ...]) -> Array:
+    if spans:
+        codes = codes.copy()
+    for start, stop in spans:
+        codes[:, start:stop] = unit_rows(codes[:, start:stop], floor=1e-6)
+    return codes
+
+
+def _covariance(codes: Array) -> Array:
+    return gram(codes - codes.mean(axis=0)).astype(float) / len(codes)

@@ -1,0 +1,1 @@
+"""LRE-LAMVSC: orthonormal projections onto one low-rank latent matrix."""

@@ -1,0 +1,1 @@
+"""MVCGE: a consensus graph by kernel self-expression, and labels in one step."""

@@ -1,0 +1,1 @@
+"""MVDALE-NMF: deep non-negative factorisation with an encoder and a decoder."""

@@ -1,0 +1,168 @@
+"""`MVDALENMF`, and how it embeds new samples."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from viewfuse.errors import InputError
+from viewfuse.methods.core.base import MultiViewClustering
+from viewfuse.methods.core.parameters import Rule, list_of, number, one_of, whole
+from viewfuse.methods.core.predictor import Rows
+from viewfuse.methods.core.training import Learned, Training
+from viewfuse.methods.mvdale.pretraining import Factors, joined, pretrain, pretrain_jointly
+from viewfuse.methods.mvdale.updates import Input, Network, fine_tune, net_graph
+from viewfuse.numerics.device import project
+from viewfuse.numerics.graphs import spectral_labels
+from viewfuse.numerics.kmeans import kmeans
+from viewfuse.numerics.linalg import scale_rows, unit_rows
+from viewfuse.numerics.threads import in_parallel
+from viewfuse.numerics.types import Array, Sparse, Table
+from viewfuse.prepare import Preparation
+from viewfuse.prepare.kinds import has_negatives
+
+
+@dataclass(frozen=True)
+class DeepEncoder:
+    """The weighted mean of the views' encodings X P, at unit length."""
+
+    preparations: tuple[Preparation, ...]
+    encoders: tuple[Array, ...]
+    weights: Array
+
+    def __call__(self, rows: Rows) -> Array:
+        parts = zip(self.preparations, rows.tables, self.encoders, strict=True)
+        encodings = (project(scale(table), encoder) for scale, table, encoder in parts)
+        return unit_rows(sum(map(scale_rows, encodings, rows.shares(self.weights).T)))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MVDALENMF(MultiViewClustering):
+    """Deep, autoencoder-like non-negative factorisation with layerwise error correction.
+
+    Each view is factorised through several layers, X ~ H_m W_m' ... W_1', and encoded back,
+    H_m ~ X W_1 ... W_m. The top layers are tied to a consensus H*, which is clustered.
+    `MultiViewClustering` lists the parameters and attributes that all estimators have.
+
+    Parameters
+    ----------
+    layers : list of int
+    error_correction : float
+        delta, the weight of each layer's own residual. 0 is the paper's "w/o L_E".
+    graph_weight : float
+        lambda, the weight of the graphs. 0 is "w/o L_M".
+    repulsion : bool
+        False is "w/o L_R".
+    weighting : "others", "equal" or "paper"
+        "others" measures each view against the consensus of the other views. "equal" is
+        "w/o L_alpha". "paper" is Eq. 30, which collapses onto one view.
+    gamma : float
+        Above 1; higher values keep the weights nearer to equal.
+    n_neighbors : int
+    graphs : "layers", "views" or "joined"
+        Build the graphs on each view's pre-trained layers, on its input, or on all inputs.
+    pretraining : "joint" or "per-view"
+    init : "nndsvd" or "random"
+    assign_labels : "kmeans" or "spectral"
+    pretrain_iter, max_iter : int
+        Rounds of pre-training for each layer, and of fine-tuning. All of them are run.
+
+    Attributes
+    ----------
+    consensus_ : (n_learned, layers[-1])
+    bases_, representations_, graphs_ : for each view, a list with one entry for each layer
+        W_i, H_i, and the net graph S_i (attractive less repulsive).
+    objective_, n_iter_
+
+    Examples
+    --------
+    >>> from viewfuse import datasets
+    >>> model = MVDALENMF(4, layers=(12, 6)).fit(datasets.make_views(n_samples=300, n_clusters=4))
+    >>> model.consensus_.shape
+    (300, 6)
+    """
+
+    layers: tuple[int, ...] = (64, 32)
+    error_correction: float = 0.01
+    graph_weight: float = 10.0
+    repulsion: bool = True
+    weighting: str = "others"
+    gamma: float = 2.0
+    n_neighbors: int = 5
+    graphs: str = "layers"
+    pretraining: str = "joint"
+    init: str = "nndsvd"
+    assign_labels: str = "kmeans"
+    pretrain_iter: int = 300
+    max_iter: int = 50
+
+    method_name: ClassVar[str] = "mvdale-nmf"
+    _rules: ClassVar[dict[str, Rule]] = {
+        "layers": list_of(whole(1, 4096)),
+        "error_correction": number(0),
+        "graph_weight": number(0),
+        "repulsion": one_of(True, False),
+        "weighting": one_of("others", "equal", "paper"),
+        "gamma": number(1, ends="()"),
+        "n_neighbors": whole(1, 200),
+        "graphs": one_of("layers", "views", "joined"),
+        "pretraining": one_of("joint", "per-view"),
+        "init": one_of("nndsvd", "random"),
+        "assign_labels": one_of("kmeans", "spectral"),
+        "pretrain_iter": whole(0),
+        "max_iter": whole(0),
+    }
+
+    def _learn(self, training: Training) -> Learned:
+        preparations, tables = training.prepare(self.method_name)
+        for name, table in zip(training.sample.names, tables, strict=True):
+            if has_negatives(table):
+                raise InputError(
+                    f"View {name!r} has negative values, so it cannot be prepared as counts. "
+                    "Set its preparation to 'auto'."
+                )
+        factors = self._pretrain(tables, training)
+        graphs = self._graphs(tables, factors)
+        strength, delta = np.float32(self.graph_weight), float(self.error_correction)
+        networks = [
+            Network(Input(table), bases, layers, [strength * graph for graph in own], delta)
+            for table, (bases, layers), own in zip(tables, factors, graphs, strict=True)
+        ]
+        consensus, alpha, objective = fine_tune(networks, self.weighting, self.gamma, self.max_iter)
+        if self.weighting == "paper" and len(alpha) > 1 and alpha.max() > 0.99:
+            warnings.warn(
+                f"Eq. 30 has collapsed onto view {training.sample.names[alpha.argmax()]!r}; the "
+                "weights do not measure importance. Use weighting='others'.",
+                stacklevel=3,
+            )
+
+        sample = training.sample
+        self.consensus_ = sample.in_given_order(consensus)
+        self.bases_ = [network.bases for network in networks]
+        self.representations_ = [list(map(sample.in_given_order, n.layers)) for n in networks]
+        self.graphs_ = [list(map(sample.graph_in_given_order, own)) for own in graphs]
+        self.objective_, self.n_iter_ = np.array(objective), len(objective)
+        encoders = tuple(network.encoder() for network in networks)
+        encoder = DeepEncoder(preparations, encoders, (alpha / alpha.max()) ** self.gamma)
+        cluster = kmeans if self.assign_labels == "kmeans" else spectral_labels
+        return Learned(encoder, cluster(unit_rows(consensus), training.k, training.rng()), alpha)
+
+    def _pretrain(self, tables: Sequence[Table], training: Training) -> list[Factors]:
+        settings = self.layers, self.pretrain_iter, self.init
+        if self.pretraining == "joint":
+            return pretrain_jointly(tables, *settings, training.rng())
+        return in_parallel(lambda table: pretrain(table, *settings, training.rng()), tables)
+
+    def _graphs(self, tables: Sequence[Table], factors: list[Factors]) -> list[list[Sparse]]:
+        def graph(points: Table) -> Sparse:
+            return net_graph(points, self.n_neighbors, self.repulsion)
+
+        if self.graphs == "joined":
+            return [[graph(joined(tables))] * len(self.layers)] * len(tables)
+        if self.graphs == "views":
+            return [[graph(table)] * len(self.layers) for table in tables]
+        if self.pretraining == "joint":  # every view has the same layers
+            return [list(map(graph, factors[0][1]))] * len(tables)
+        return [list(map(graph, layers)) for _, layers in factors]

@@ -1,0 +1,96 @@
+"""Layer-by-layer starting values: minimise |Z - H W'|^2 + |H - Z W|^2, then go on with Z = H."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from viewfuse.methods.mvdale.updates import Input, multiply
+from viewfuse.numerics.device import gram, project
+from viewfuse.numerics.eigen import principal_axes
+from viewfuse.numerics.linalg import TINY
+from viewfuse.numerics.rows import map_rows
+from viewfuse.numerics.types import Array, Table
+from viewfuse.progress import steps
+
+BASIS_ROWS = 4096  # the bases settle on this many rows; H then follows for the rest
+
+Factors = tuple[list[Array], list[Array]]  # W_i and H_i
+
+
+def pretrain(
+    table: Table, sizes: Sequence[int], n_iter: int, init: str, rng: np.random.Generator
+) -> Factors:
+    """Rows must come in random order."""
+    bases, layers = [], []
+    for size in sizes:
+        data = Input(table[:BASIS_ROWS])
+        basis, layer = _start(data.table, size, init, rng)
+        encoded = project(data.table, basis)
+        for _ in steps(f"Pre-training layer {len(bases) + 1}", n_iter):
+            growth = project(basis, gram(layer)) + data.gram_times(basis, encoded)
+            multiply(basis, 2 * data.transposed_times(layer), growth)
+            encoded = project(data.table, basis)
+            _update_layer(layer, encoded, gram(basis))
+        if table.shape[0] > BASIS_ROWS:
+            layer = map_rows(partial(_encode, basis, n_iter), table)
+        bases.append(basis)
+        layers.append(table := layer)
+    return bases, layers
+
+
+def pretrain_jointly(
+    tables: Sequence[Table], sizes: Sequence[int], n_iter: int, init: str, rng: np.random.Generator
+) -> list[Factors]:
+    """Factorise the joined views, so that a column of H means the same thing in every view."""
+    bases, layers = pretrain(joined(tables), sizes, n_iter, init, rng)
+    ends = np.cumsum([table.shape[1] for table in tables])
+    return [
+        ([first * len(tables) ** 0.5, *map(np.copy, bases[1:])], list(map(np.copy, layers)))
+        for first in np.split(bases[0], ends[:-1])
+    ]
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    if any(map(sparse.issparse, tables)):
+        table = sparse.csr_array(sparse.hstack(list(map(sparse.csr_array, tables)), format="csr"))
+    else:
+        table = np.hstack(tables)
+    table *= len(tables) ** -0.5
+    return table
+
+
+def _update_layer(layer: Array, encoded: Array, basis_gram: Array) -> None:
+    multiply(layer, 2 * encoded, layer @ basis_gram + layer)
+
+
+def _encode(basis: Array, n_iter: int, block: Table) -> Array:
+    encoded, basis_gram = project(block, basis), gram(basis)
+    layer = encoded + np.float32(0.1) * encoded.mean(axis=1, keepdims=True)
+    for _ in range(n_iter // 10):
+        _update_layer(layer, encoded, basis_gram)
+    return layer
+
+
+def _start(table: Table, size: int, init: str, rng: np.random.Generator) -> tuple[Array, Array]:
+    """NNDSVD: each singular pair gives its positive or its negative part, whichever is larger.
+
+    Columns beyond the table's rank, or all of them with init="random", are random.
+    """
+    basis = rng.random((table.shape[1], size), np.float32)
+    basis /= np.linalg.norm(basis, axis=0)
+    layer = rng.random((table.shape[0], size), np.float32) * project(table, basis).mean()
+    if init == "nndsvd":
+        axes = principal_axes(table, size, rng)[1]
+        scores = project(table, axes)
+        masses = [
+            np.linalg.norm((sign * axes).clip(0), axis=0)
+            * np.linalg.norm((sign * scores).clip(0), axis=0)
+            for sign in (1, -1)
+        ]
+        signs = np.where(masses[0] >= masses[1], 1, -1).astype(np.float32)
+        axes, scores = (signs * axes).clip(0), (signs * scores).clip(0)
+        lengths = np.linalg.norm(axes, axis=0) + TINY
+        basis[:, : len(lengths)], layer[:, : len(lengths)] = axes / lengths, scores * lengths
+    return basis + basis.mean() / 10, layer + layer.mean() / 10

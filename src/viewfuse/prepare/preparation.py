@@ -1,0 +1,223 @@
+"""`Preparation`: the fitted scaling and reduction of one view."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from viewfuse.errors import InputError
+from viewfuse.numerics.device import project
+from viewfuse.numerics.eigen import principal_axes
+from viewfuse.numerics.linalg import column_moments, row_norms, unit_rows, with_values
+from viewfuse.numerics.types import Array, Table
+from viewfuse.prepare.kinds import INSPECTED_ROWS, has_negatives, is_mostly_zero
+from viewfuse.prepare.recipes import Recipe
+
+MAX_TEMPERED_SPREAD = 3.0  # times the typical column's, so that a column in large units cannot rule
+MAX_DENSE_VALUES = 2**30
+FAR = 1e6  # new values are clipped here, in units of the view's spread, to keep float32 finite
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """Maps rows of one view to float32 rows of total variance 1, or to their leading components."""
+
+    recipe: Recipe
+    is_sparse: bool
+    unit: float  # the value at which the logarithm starts to bend
+    fill: Array  # stands in for missing values
+    offsets: Array
+    factors: Array
+    gain: float = 1.0  # follows the step to unit rows
+    axes: Array | None = None
+    shift: Array | None = None  # the mean row's position on the axes
+    row_floor: float | None = None
+    structure: float = 0.0  # the share of the first component that noise would not explain
+
+    @classmethod
+    def fit(cls, table: Table, recipe: Recipe, name: str) -> tuple["Preparation", Table]:
+        """Learn the scaling from rows in random order. Returns it, and those rows scaled."""
+        # Only a shift could make signed values non-negative, and a shift fills in the zeros.
+        is_sparse = is_mostly_zero(table) and not (
+            recipe.columns == "range" and has_negatives(table)
+        )
+        if not is_sparse and table.shape[0] * table.shape[1] > MAX_DENSE_VALUES:
+            raise InputError(
+                f"View {name!r} has {table.shape[0]} x {table.shape[1]} values to fit on, and the "
+                f"limit for a dense view is {MAX_DENSE_VALUES:,}. Lower max_samples."
+            )
+        table = _in_storage(table, is_sparse)
+        unit = _small_value(table) if recipe.curve == "log" else 1.0
+        table = _bend(table, recipe.curve, unit)
+        scaling = cls(recipe, is_sparse, unit, *_column_scales(table, recipe.columns))
+        if not scaling.factors.any():
+            raise InputError(
+                f"View {name!r} has the same values for every sample that has it, so it cannot "
+                "tell samples apart. Leave it out."
+            )
+        scaled = scaling._scale(table)
+        if recipe.unit_rows:
+            variance = max(column_moments(scaled)[1].sum(), 1e-6)
+            scaling = replace(scaling, gain=float(1 / np.sqrt(variance)))
+            scaled *= np.float32(scaling.gain)
+        return scaling, scaled
+
+    def with_reduction(
+        self,
+        scaled: Table,
+        count: int,
+        whiten: float,
+        rng: np.random.Generator,
+        *,
+        cap_rows: bool = False,
+    ) -> tuple["Preparation", Array]:
+        """Add principal components, each divided by its singular value to the power `whiten`.
+
+        With `cap_rows`, each row is then divided by its length or by the median length,
+        whichever is larger. Returns the longer preparation, and the components of `scaled`.
+        """
+        is_centred = not (self.is_sparse or self.recipe.unit_rows)
+        mean = None if is_centred else np.asarray(scaled.mean(axis=0))
+        values, axes = principal_axes(scaled, count, rng, mean)
+        spreads = values ** (1 - whiten) / np.sqrt(scaled.shape[0])
+        axes = (axes / values**whiten / np.linalg.norm(spreads)).astype(np.float32)
+        if not len(values):  # the rows differ in length alone
+            axes = np.zeros((scaled.shape[1], 1), np.float32)
+        n, width = scaled.shape
+        noise_edge = (np.sqrt(n) + np.sqrt(width)) ** 2 / width  # after Marchenko and Pastur
+        structure = max(1 - noise_edge / values[0] ** 2, 0.0) if len(values) else 0.0
+        shift = None if mean is None else mean @ axes
+        reduction = replace(self, axes=axes, shift=shift, structure=float(structure))
+        codes = reduction._reduce(scaled)
+        if cap_rows:
+            floor = max(float(np.median(row_norms(codes))), 1e-6)
+            return replace(reduction, row_floor=floor), unit_rows(codes, floor)
+        return reduction, codes
+
+    @property
+    def width(self) -> int:
+        """The number of columns that come out."""
+        return len(self.factors) if self.axes is None else self.axes.shape[1]
+
+    def times(self, factor: float) -> "Preparation":
+        """The same reduction, with its components multiplied by `factor`."""
+        axes, shift = (None if part is None else part * factor for part in (self.axes, self.shift))
+        return replace(self, axes=axes, shift=shift)
+
+    def __call__(self, table: Table) -> Table:
+        bent = _bend(_in_storage(table, self.is_sparse), self.recipe.curve, self.unit)
+        return self._reduce(self._scale(bent))
+
+    def _scale(self, table: Table) -> Table:
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.is_sparse:
+                values = table.data * self.factors[table.indices]
+                values[np.isnan(values)] = 0
+            else:
+                values = table - self.offsets.astype(table.dtype)
+                values *= self.factors.astype(table.dtype)
+            values = values.astype(np.float32, copy=False)
+            if not np.vdot(values, values) < FAR**2:  # one quick test for NaN and for overflow
+                fill = (self.fill - self.offsets) * self.factors
+                values = values if self.is_sparse else np.where(np.isnan(values), fill, values)
+                values = values.clip(-FAR, FAR).astype(np.float32)
+        scaled = with_values(table, values) if self.is_sparse else values
+        return unit_rows(scaled) * np.float32(self.gain) if self.recipe.unit_rows else scaled
+
+    def _reduce(self, scaled: Table) -> Table:
+        if self.axes is None:
+            return scaled
+        codes = project(scaled, self.axes)
+        if self.shift is not None:
+            codes -= self.shift
+        return codes if self.row_floor is None else unit_rows(codes, self.row_floor)
+
+
+def _in_storage(table: Table, is_sparse: bool) -> Table:
+    """Floats, stored as the values suggest, so that the caller's storage makes no difference."""
+    dtype = np.float32 if np.can_cast(table.dtype, np.float32) else np.float64
+    if not is_sparse:
+        return np.ascontiguousarray(table.toarray() if sparse.issparse(table) else table, dtype)
+    if sparse.issparse(table):
+        values, columns, starts = table.data, table.indices, table.indptr
+    else:  # several times as fast as SciPy's conversion
+        n, width = table.shape
+        filled = np.flatnonzero(table != 0)
+        values, columns = table.ravel()[filled], filled % width
+        starts = np.searchsorted(filled, np.arange(n + 1) * width)
+    index = np.int32 if len(values) < 2**31 else np.int64
+    parts = values.astype(dtype), columns.astype(index), starts.astype(index)
+    table = sparse.csr_array(parts, shape=table.shape)
+    table.eliminate_zeros()
+    return table
+
+
+def _small_value(table: Table) -> float:
+    """The lower quartile of the positive values: 1 for most counts, and free of units."""
+    rows = table[:INSPECTED_ROWS]
+    values = rows.data if sparse.issparse(rows) else rows
+    positive = values[values > 0]
+    return float(np.quantile(positive[:: len(positive) // 2**16 + 1], 0.25)) if positive.size else 1
+
+
+def _bend(table: Table, curve: str, unit: float) -> Table:
+    if curve == "none":
+        return table
+    values = np.maximum(table.data if sparse.issparse(table) else table, 0)
+    if curve == "log":
+        with np.errstate(over="ignore"):
+            values /= unit
+        np.log1p(np.minimum(values, np.finfo(values.dtype).max, out=values), out=values)
+    else:
+        np.sqrt(values, out=values)
+    return with_values(table, values) if sparse.issparse(table) else values
+
+
+def _column_scales(table: Table, rule: str) -> tuple[Array, Array, Array]:
+    """Column means, and the offsets and factors that give a total variance of 1."""
+    means, spreads, lowest, highest = _column_summary(table)
+    if not spreads.any():
+        return means, means, spreads
+    varies, divisors = spreads > 0, np.ones_like(spreads)
+    if rule == "idf":
+        occurrences = np.asarray((table != 0).sum(axis=0))
+        divisors = 1 / (1 + np.log((1 + table.shape[0]) / (1 + occurrences)))
+    elif rule == "tempered":
+        halfway = np.sqrt(spreads) * np.sqrt(np.median(spreads[varies]))
+        divisors = np.maximum(halfway, spreads / MAX_TEMPERED_SPREAD)
+    elif rule != "none":
+        divisors = spreads if rule == "standard" else highest - lowest
+    with np.errstate(over="ignore"):
+        factors = np.divide(1, divisors, out=np.zeros_like(spreads), where=varies)
+        factors = np.minimum(factors, np.finfo(table.dtype).max)
+        factors /= np.hypot.reduce(spreads * factors)
+        factors = np.minimum(factors, np.finfo(table.dtype).max)
+    if sparse.issparse(table):
+        return means, np.zeros_like(means), factors
+    return means, lowest if rule == "range" else means, factors
+
+
+def _column_summary(table: Table) -> tuple[Array, Array, Array, Array]:
+    """Mean, standard deviation, minimum and maximum of each column, safe at any scale."""
+    if sparse.issparse(table):
+        table = with_values(table, np.nan_to_num(table.data))
+        peak = max(float(np.abs(table.data).max(initial=0)), np.finfo(float).tiny)
+        means, variances = column_moments(with_values(table, table.data / np.float64(peak)))
+        variances[variances < 1e-12 * means**2] = 0
+        highest = np.zeros(table.shape[1], table.dtype)
+        np.maximum.at(highest, table.indices, table.data)
+        return means * peak, np.sqrt(variances) * peak, np.zeros_like(means), highest.astype(float)
+    lowest, highest = table.min(axis=0).astype(float), table.max(axis=0).astype(float)
+    missing = np.isnan(table) if np.isnan(lowest).any() else None
+    if missing is not None:
+        lowest, highest = (np.nan_to_num(f.reduce(table)).astype(float) for f in (np.fmin, np.fmax))
+    middles = (lowest / 2 + highest / 2).astype(table.dtype)
+    radii = np.maximum(highest / 2 - lowest / 2, np.finfo(table.dtype).tiny).astype(table.dtype)
+    within = table - middles
+    within /= radii
+    if missing is not None:
+        within[missing] = 0
+        within += missing * (within.sum(axis=0) / np.maximum((~missing).sum(axis=0), 1))
+    means, variances = column_moments(within)
+    spreads = np.where(highest > lowest, np.sqrt(variances) * radii, 0)
+    return middles + means * radii, spreads, lowest, highest

@@ -1,0 +1,45 @@
+"""How each method scales each kind of view."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+_WORDS = {
+    "log": "logarithm",
+    "sqrt": "square root",
+    "idf": "rare features weighted up (idf)",
+    "tempered": "feature spreads evened half-way",
+    "standard": "features standardised",
+    "range": "features scaled to [0, 1]",
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Three steps, in this order: bend the values, scale the columns, scale the rows."""
+
+    curve: Literal["none", "sqrt", "log"] = "none"
+    columns: Literal["none", "idf", "tempered", "standard", "range"] = "none"
+    unit_rows: bool = False
+
+    def __str__(self) -> str:
+        steps = [_WORDS[step] for step in (self.curve, self.columns) if step != "none"]
+        return ", ".join(steps + ["rows to unit length"] * self.unit_rows) or "left as it is"
+
+
+def _preset(counts: Recipe, other: Recipe, **special: Recipe) -> dict[str, Recipe]:
+    kinds = dict.fromkeys(("intensities", "binary", "continuous", "reduced"), other)
+    skewed = Recipe("log", other.columns, other.unit_rows)
+    return {"counts": counts, "skewed": skewed, **kinds, **special}
+
+
+PRESETS = {
+    "viewfuse": _preset(
+        Recipe("log", "idf", unit_rows=True),
+        Recipe(columns="tempered"),
+        intensities=Recipe("sqrt", "tempered"),
+        reduced=Recipe(),
+    ),
+    "mvdale-nmf": _preset(Recipe(unit_rows=True), Recipe(columns="range")),
+    "lre-lamvsc": _preset(Recipe(unit_rows=True), Recipe(columns="standard", unit_rows=True)),
+    "mvcge": _preset(Recipe(unit_rows=True), Recipe(columns="standard")),
+}
