@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from viewfuse import datasets as datasets
     from viewfuse import metrics as metrics
     from viewfuse.errors import InputError as InputError
+    from viewfuse.io.model import load as load
+    from viewfuse.io.model import save as save
     from viewfuse.io.read import read_views as read_views
     from viewfuse.io.scverse import annotate as annotate
     from viewfuse.methods import LRELAMVSC as LRELAMVSC
@@ -24,7 +26,9 @@ _HOMES = {
     "ViewFuse": "methods",
     "Views": "views",
     "annotate": "io.scverse",
+    "load": "io.model",
     "read_views": "io.read",
+    "save": "io.model",
 }
 _MODULES = {"datasets": "datasets", "metrics": "metrics"}
 

@@ -1,6 +1,6 @@
 """How each method scales each kind of view."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 _WORDS = {
@@ -26,20 +26,22 @@ class Recipe:
         return ", ".join(steps + ["rows to unit length"] * self.unit_rows) or "left as it is"
 
 
-def _preset(counts: Recipe, other: Recipe, **special: Recipe) -> dict[str, Recipe]:
-    kinds = dict.fromkeys(("intensities", "binary", "continuous", "reduced"), other)
-    skewed = Recipe("log", other.columns, other.unit_rows)
-    return {"counts": counts, "skewed": skewed, **kinds, **special}
+def _preset(other: Recipe, **special: Recipe) -> dict[str, Recipe]:
+    return {
+        **dict.fromkeys(("intensities", "binary", "continuous", "reduced"), other),
+        "counts": Recipe("log", "idf", unit_rows=True),
+        "skewed": replace(other, curve="log"),
+        **special,
+    }
 
+
+_GENTLE = _preset(
+    Recipe(columns="tempered"), intensities=Recipe("sqrt", "tempered"), reduced=Recipe()
+)
 
 PRESETS = {
-    "viewfuse": _preset(
-        Recipe("log", "idf", unit_rows=True),
-        Recipe(columns="tempered"),
-        intensities=Recipe("sqrt", "tempered"),
-        reduced=Recipe(),
-    ),
-    "mvdale-nmf": _preset(Recipe(unit_rows=True), Recipe(columns="range")),
-    "lre-lamvsc": _preset(Recipe(unit_rows=True), Recipe(columns="standard", unit_rows=True)),
-    "mvcge": _preset(Recipe(unit_rows=True), Recipe(columns="standard")),
+    "viewfuse": _GENTLE,
+    "mvdale-nmf": _preset(Recipe(columns="range")),
+    "lre-lamvsc": _preset(Recipe(columns="standard", unit_rows=True)),
+    "mvcge": _GENTLE,
 }

@@ -1,9 +1,27 @@
 """View weights from how much each view agrees with the others."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from viewfuse.numerics.device import gram
 from viewfuse.numerics.linalg import TINY
 from viewfuse.numerics.types import Array
+
+
+def agreement_weights(views: Sequence[Array]) -> Array:
+    """Weights that sum to 1, for narrow and complete views. One or two views weigh the same."""
+    joined = np.hstack(views)
+    joined -= joined.mean(axis=0)
+    blocks = column_blocks([view.shape[1] for view in views], np.arange(len(views)))
+    n_shared = np.full((len(views), len(views)), len(joined))
+    return weights_from(view_agreement(gram(joined), blocks, n_shared))
+
+
+def column_blocks(widths: Sequence[int], order: Array) -> list[slice]:
+    """Each view's columns, when the views stand side by side in this order."""
+    ends = np.cumsum(np.take(widths, order))[np.argsort(order)]
+    return [slice(int(end) - width, int(end)) for end, width in zip(ends, widths, strict=True)]
 
 
 def view_agreement(products: Array, blocks: list[slice], n_shared: Array) -> Array:

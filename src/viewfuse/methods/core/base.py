@@ -12,11 +12,11 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from viewfuse.errors import InputError
-from viewfuse.methods.core.cluster_count import choose_k
+from viewfuse.methods.core.cluster_count import KChoice, choose_k
 from viewfuse.methods.core.fusion import Fusion
 from viewfuse.methods.core.judge import JUDGING_NEIGHBOURS, Judge
 from viewfuse.methods.core.parameters import Rule, list_of, one_of, per_view, whole
@@ -32,7 +32,7 @@ from viewfuse.numerics.neighbours import neighbours
 from viewfuse.numerics.rows import map_rows
 from viewfuse.numerics.threads import claim_cores
 from viewfuse.numerics.types import Array, Sparse
-from viewfuse.prepare import KINDS, PRESETS
+from viewfuse.prepare import KINDS, PRESETS, Preparation, Recipe
 from viewfuse.progress import log
 from viewfuse.views import Views, as_views
 
@@ -102,6 +102,21 @@ class MultiViewClustering(
 
     method_name: ClassVar[str]
     _rules: ClassVar[dict[str, Rule]] = {}
+    _encoder_records: ClassVar[tuple[type, ...]]
+
+    @classmethod
+    def records(cls) -> tuple[type, ...]:
+        """The dataclasses that a model file of this method may hold."""
+        return (
+            Predictor,
+            Schema,
+            Fusion,
+            Preparation,
+            Recipe,
+            Voters,
+            KChoice,
+            *cls._encoder_records,
+        )
 
     def _learn(self, training: Training) -> Learned:
         """The method itself. It also stores its own fitted attributes."""
@@ -128,7 +143,8 @@ class MultiViewClustering(
             encoder, labels, weights = self._learn(training)
             sample, embedding = training.sample, encoder(training.rows)
             voters = Voters.fit(embedding, labels, training.k, len(views))
-            predictor = Predictor(Schema.of(views), sample.blanks, training.fusion, encoder, voters)
+            schema = Schema.of(views, get_tags(self).input_tags.pairwise)
+            predictor = Predictor(schema, sample.blanks, training.fusion, encoder, voters)
             log.info("Labelling %d samples", len(views))
             if len(sample.rows) == len(views):
                 parts = map_rows(
@@ -244,7 +260,7 @@ class MultiViewClustering(
                 "clusters. Ask for fewer clusters."
             )
         fusion, codes = Fusion.fit(sample, kinds, self._fixed_weights(views), k, int(seed))
-        self.k_choice_ = None
+        self.k_choice_: KChoice | None = None
         if self.n_clusters == "auto":
             log.info("Choosing the number of clusters")
             self.k_choice_ = choose_k(fusion, codes, self.k_range, sample.n_distinct, int(seed))

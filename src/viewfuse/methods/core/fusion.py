@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from viewfuse.methods.core.agreement import view_agreement, weights_from
+from viewfuse.methods.core.agreement import column_blocks, view_agreement, weights_from
 from viewfuse.methods.core.sample import Sample
 from viewfuse.numerics.device import gram, project
 from viewfuse.numerics.linalg import TINY, descending_eigh, fix_signs, row_norms
@@ -55,7 +55,7 @@ class Fusion:
         by_size = np.argsort([-table.size for table in sample.tables])
         prepared = in_parallel(prepare, by_size)
         found, preparations, parts = zip(*(prepared[i] for i in np.argsort(by_size)), strict=True)
-        blocks = _blocks([part.shape[1] for part in parts], sample.view_order)
+        blocks = column_blocks([part.shape[1] for part in parts], sample.view_order)
         codes = _side_by_side(parts, blocks, sample.present)
         products = gram(codes).astype(float)
         n_shared = sample.present.T.astype(float) @ sample.present
@@ -85,7 +85,9 @@ class Fusion:
     @cached_property
     def blocks(self) -> list[slice]:
         """For each view, its columns in the codes."""
-        return _blocks([preparation.width for preparation in self.preparations], self.view_order)
+        return column_blocks(
+            [preparation.width for preparation in self.preparations], self.view_order
+        )
 
     def codes(self, tables: Sequence[Table], present: Array) -> Array:
         parts = [
@@ -127,11 +129,6 @@ def shared_axes(covariance: Array, blocks: list[slice]) -> Array:
         discounted[block, block] *= OWN_VARIANCE
     values, axes = descending_eigh(discounted)
     return fix_signs(axes[:, : max((values > 1e-6 * values[0]).sum(), 1)]).astype(np.float32)
-
-
-def _blocks(widths: list[int], order: Array) -> list[slice]:
-    ends = np.cumsum(np.take(widths, order))[np.argsort(order)]
-    return [slice(int(end) - width, int(end)) for end, width in zip(ends, widths, strict=True)]
 
 
 def _owners(blocks: list[slice]) -> Array:

@@ -39,8 +39,9 @@ class Schema:
     features: tuple[tuple[str, ...] | None, ...]
 
     @classmethod
-    def of(cls, views: Views) -> "Schema":
-        features = tuple(None if names is None else tuple(names) for names in views.features)
+    def of(cls, views: Views, is_pairwise: bool) -> "Schema":
+        """The column names of a kernel are sample IDs, which a model must not keep."""
+        features = tuple(None if f is None or is_pairwise else tuple(f) for f in views.features)
         return cls(views.names, tuple(table.shape[1] for table in views.tables), features)
 
     def match(self, views: Views, estimator: str) -> list[Source | None]:

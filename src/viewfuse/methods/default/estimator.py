@@ -10,6 +10,7 @@ from viewfuse.methods.core.base import MultiViewClustering
 from viewfuse.methods.core.parameters import Rule, list_of, number, one_of, per_view
 from viewfuse.methods.core.training import Learned, Training
 from viewfuse.methods.default.search import CUTS, SPACES, search
+from viewfuse.methods.default.spaces import Space
 from viewfuse.numerics.types import Array
 from viewfuse.views import Views
 
@@ -52,6 +53,7 @@ class ViewFuse(MultiViewClustering):
     max_samples: int = 16_384
 
     method_name: ClassVar[str] = "viewfuse"
+    _encoder_records: ClassVar[tuple[type, ...]] = (Space,)
     _rules: ClassVar[dict[str, Rule]] = {
         "spaces": list_of(one_of(*SPACES)),
         "cuts": list_of(one_of(*CUTS)),

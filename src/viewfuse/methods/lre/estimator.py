@@ -108,6 +108,7 @@ class LRELAMVSC(MultiViewClustering):
     max_iter: int = 200
 
     method_name: ClassVar[str] = "lre-lamvsc"
+    _encoder_records: ClassVar[tuple[type, ...]] = (LatentEncoder,)
     _rules: ClassVar[dict[str, Rule]] = {
         "n_components": whole(1) | one_of(None),
         "n_reduced": whole(1) | one_of(None),

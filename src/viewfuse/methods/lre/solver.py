@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import rel_entr, softmax
 
 from viewfuse.errors import InputError
-from viewfuse.methods.core.agreement import view_agreement, weights_from
+from viewfuse.methods.core.agreement import agreement_weights, column_blocks
 from viewfuse.numerics.device import gram, project, squared_norms
 from viewfuse.numerics.linalg import (
     descending_eigh,
@@ -58,13 +58,10 @@ def start(
     views: Sequence[Array], k: int, rank_penalty: float, phi: float, tau: float
 ) -> tuple[Problem, State]:
     """Weigh the views by their agreement, and start Z at their joint principal components."""
-    joined, n = np.hstack(views), len(views[0])
-    ends = np.cumsum([view.shape[1] for view in views])
-    blocks = [slice(end - view.shape[1], end) for end, view in zip(ends, views, strict=True)]
-    products, mean = gram(joined).astype(float), joined.mean(axis=0, dtype=float)
-    centred = products - n * np.outer(mean, mean)
-    prior = weights_from(view_agreement(centred, blocks, np.full((len(views),) * 2, n)))
-    scales = np.repeat(np.sqrt(prior), [view.shape[1] for view in views])
+    joined, widths = np.hstack(views), [view.shape[1] for view in views]
+    blocks, prior = column_blocks(widths, np.arange(len(views))), agreement_weights(views)
+    products = gram(joined).astype(float)
+    scales = np.repeat(np.sqrt(prior), widths)
     squares, axes = descending_eigh(products * np.outer(scales, scales))
     latent = project(joined, (scales[:, None] * fix_signs(axes[:, :k])).astype(joined.dtype))
     energies = np.array([descending_eigh(products[b, b])[0][:k].sum() for b in blocks])

@@ -52,7 +52,7 @@ def alternate(
 
 
 def smooth(graph: Table, target: Array, ratio: float, start: Array) -> Array:
-    """Solve (I + ratio L) Y = target, all columns at once, by preconditioned conjugate gradients."""
+    """Solve (I + ratio L) Y = target, for all columns, by preconditioned conjugate gradients."""
     links = symmetric(graph) * np.float32(ratio)
     diagonal = (1 + links.sum(axis=1))[:, None]
 

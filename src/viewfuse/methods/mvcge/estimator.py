@@ -71,6 +71,12 @@ class MVCGE(MultiViewClustering):
     max_iter: int = 30
 
     method_name: ClassVar[str] = "mvcge"
+    _encoder_records: ClassVar[tuple[type, ...]] = (
+        KernelEncoder,
+        GraphEncoder,
+        GaussianKernel,
+        GivenKernel,
+    )
     _rules: ClassVar[dict[str, Rule]] = {
         "n_neighbors": whole(1, 100),
         "alpha": number(0),

@@ -55,11 +55,11 @@ class MVDALENMF(MultiViewClustering):
         lambda, the weight of the graphs. 0 is "w/o L_M".
     repulsion : bool
         False is "w/o L_R".
-    weighting : "others", "equal" or "paper"
-        "others" measures each view against the consensus of the other views. "equal" is
-        "w/o L_alpha". "paper" is Eq. 30, which collapses onto one view.
+    weighting : "agreement", "equal" or "paper"
+        "agreement" measures each view's pre-trained encoding against those of the other views.
+        "equal" is "w/o L_alpha". "paper" is Eq. 30, which collapses onto one view.
     gamma : float
-        Above 1; higher values keep the weights nearer to equal.
+        Above 1. A view's pull on the consensus is its weight to this power.
     n_neighbors : int
     graphs : "layers", "views" or "joined"
         Build the graphs on each view's pre-trained layers, on its input, or on all inputs.
@@ -88,7 +88,7 @@ class MVDALENMF(MultiViewClustering):
     error_correction: float = 0.01
     graph_weight: float = 10.0
     repulsion: bool = True
-    weighting: str = "others"
+    weighting: str = "agreement"
     gamma: float = 2.0
     n_neighbors: int = 5
     graphs: str = "layers"
@@ -99,12 +99,13 @@ class MVDALENMF(MultiViewClustering):
     max_iter: int = 50
 
     method_name: ClassVar[str] = "mvdale-nmf"
+    _encoder_records: ClassVar[tuple[type, ...]] = (DeepEncoder,)
     _rules: ClassVar[dict[str, Rule]] = {
         "layers": list_of(whole(1, 4096)),
         "error_correction": number(0),
         "graph_weight": number(0),
         "repulsion": one_of(True, False),
-        "weighting": one_of("others", "equal", "paper"),
+        "weighting": one_of("agreement", "equal", "paper"),
         "gamma": number(1, ends="()"),
         "n_neighbors": whole(1, 200),
         "graphs": one_of("layers", "views", "joined"),
@@ -134,7 +135,7 @@ class MVDALENMF(MultiViewClustering):
         if self.weighting == "paper" and len(alpha) > 1 and alpha.max() > 0.99:
             warnings.warn(
                 f"Eq. 30 has collapsed onto view {training.sample.names[alpha.argmax()]!r}; the "
-                "weights do not measure importance. Use weighting='others'.",
+                "weights do not measure importance. Use weighting='agreement'.",
                 stacklevel=3,
             )
 

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
+from viewfuse.methods.core.agreement import agreement_weights
 from viewfuse.numerics.device import gram, project, squared_norms
 from viewfuse.numerics.graphs import from_lists
 from viewfuse.numerics.neighbours import neighbours
@@ -135,24 +136,23 @@ def fine_tune(
     """Returns the consensus H*, the view weights alpha, and J after each round."""
     tops = [network.layers[-1] for network in networks]
     alpha = np.full(len(networks), 1 / len(networks))
+    if weighting == "agreement":
+        # Encodings, not layers: the shared graphs make even a noise view's layers look sound.
+        alpha = agreement_weights([project(net.data.table, net.encoder()) for net in networks])
     consensus, objective = _weighted_mean(tops, alpha), []
     for _ in steps("Fine-tuning", n_iter):
         weights = alpha**gamma
         own_terms = _update_all(networks, consensus, weights)
         consensus = _weighted_mean(tops, softmax(gamma * np.log(alpha)))
         distances = np.array([_dot(top - consensus, top - consensus) for top in tops])
-        alpha = reweigh(alpha, distances, weighting, gamma)
+        if weighting == "paper":
+            alpha = equation_30(distances, gamma)
         objective.append(own_terms + float(alpha**gamma @ distances))
     return consensus, alpha, objective
 
 
-def reweigh(alpha: Array, distances: Array, weighting: str, gamma: float) -> Array:
-    """The next alpha, from each view's squared distance to the consensus."""
-    if weighting == "equal" or len(alpha) == 1:
-        return alpha
-    if weighting == "others":
-        # H* - H_v is (1 - the view's share of H*) times its distance to the others' consensus.
-        distances = distances / np.maximum(1 - softmax(gamma * np.log(alpha)), FLOOR) ** 2
+def equation_30(distances: Array, gamma: float) -> Array:
+    """The alpha that minimises J, from each view's squared distance to the consensus."""
     return np.asarray(np.maximum(softmax(np.log(distances + EPSILON) / (1 - gamma)), EPSILON))
 
 

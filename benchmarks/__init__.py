@@ -1,0 +1,1 @@
+"""Accuracy, speed and memory, measured side by side. Run each as `python -m benchmarks.NAME`."""
