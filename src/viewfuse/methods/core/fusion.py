@@ -9,7 +9,7 @@ import numpy as np
 from viewfuse.methods.core.agreement import column_blocks, view_agreement, weights_from
 from viewfuse.methods.core.sample import Sample
 from viewfuse.numerics.device import gram, project
-from viewfuse.numerics.linalg import TINY, descending_eigh, fix_signs, row_norms
+from viewfuse.numerics.linalg import TINY, descending_eigh, fix_signs
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array, Table
 from viewfuse.prepare import PRESETS, Preparation, kind_of
@@ -97,14 +97,19 @@ class Fusion:
         return self._fill_absent(_side_by_side(parts, self.blocks, present), present)
 
     def disagreement(self, codes: Array, present: Array) -> Array:
-        """1 - the cosine between where each view alone puts a sample and where all views do."""
-        parts = [project(codes[:, block], self.axes[block]) for block in self.blocks]
-        consensus = sum(parts[1:], parts[0])
-        cosines = [
-            np.einsum("ij,ij->i", part, consensus) / (row_norms(part) + 1e-15) for part in parts
-        ]
-        scores = 1 - np.column_stack(cosines) / (row_norms(consensus)[:, None] + 1e-15)
-        return np.where(present, scores.clip(0, 2), np.float32("nan"))
+        """1 - the cosine between where a view alone puts a sample and where the others do."""
+        if len(self.blocks) == 1:
+            return np.zeros(present.shape, np.float32)
+        parts = np.stack([project(codes[:, block], self.axes[block]) for block in self.blocks])
+        parts *= present.T[:, :, None]
+        others = parts.sum(axis=0) - parts
+        own, rest, both = (
+            np.einsum("vij,vij->iv", *pair)
+            for pair in ((parts, parts), (others, others), (parts, others))
+        )
+        scores = (1 - both / (np.sqrt(own) * np.sqrt(rest) + TINY)).clip(0, 2)
+        scores[present.sum(axis=1) == 1] = 0  # nothing to disagree with
+        return np.where(present, scores, np.float32("nan"))
 
     def _fill_absent(self, codes: Array, present: Array) -> Array:
         """Predict the codes of absent views from those present, by ridge regression."""

@@ -57,7 +57,6 @@ class Judge:
         for _ in range(REFINE_ROUNDS):
             sizes = np.bincount(labels)
             predicted = self._left_out_predictions(labels, REFINE_RIDGE)
-            predicted -= predicted.mean(axis=0)
             points = unit_rows(predicted / np.sqrt(np.maximum(sizes, 1), dtype=np.float32))
             previous, labels = labels, lloyd(points, group_means(points, labels, len(sizes)), 1)[0]
             if (labels == previous).all():
