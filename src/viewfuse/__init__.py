@@ -7,8 +7,16 @@ if TYPE_CHECKING:
     from viewfuse import datasets as datasets
     from viewfuse import metrics as metrics
     from viewfuse.errors import InputError as InputError
+    from viewfuse.insight.comparison import compare as compare
+    from viewfuse.insight.covariates import association as association
+    from viewfuse.insight.features import markers as markers
+    from viewfuse.insight.findings import explain as explain
+    from viewfuse.insight.trust import stability as stability
+    from viewfuse.insight.trust import view_support as view_support
+    from viewfuse.insight.tuning import search as search
     from viewfuse.io.model import load as load
     from viewfuse.io.model import save as save
+    from viewfuse.io.read import read_covariates as read_covariates
     from viewfuse.io.read import read_views as read_views
     from viewfuse.io.scverse import annotate as annotate
     from viewfuse.methods import LRELAMVSC as LRELAMVSC
@@ -26,9 +34,17 @@ _HOMES = {
     "ViewFuse": "methods",
     "Views": "views",
     "annotate": "io.scverse",
+    "association": "insight.covariates",
+    "compare": "insight.comparison",
+    "explain": "insight.findings",
     "load": "io.model",
+    "markers": "insight.features",
+    "read_covariates": "io.read",
     "read_views": "io.read",
     "save": "io.model",
+    "search": "insight.tuning",
+    "stability": "insight.trust",
+    "view_support": "insight.trust",
 }
 _MODULES = {"datasets": "datasets", "metrics": "metrics"}
 

@@ -1,0 +1,107 @@
+"""Everything that is known about one fitted partition, gathered once for files and reports."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from viewfuse import metrics
+from viewfuse.insight import trust
+from viewfuse.insight.comparison import Comparison
+from viewfuse.insight.covariates import association
+from viewfuse.insight.features import markers
+from viewfuse.insight.tuning import Search
+from viewfuse.methods import MultiViewClustering
+from viewfuse.numerics.types import Array
+from viewfuse.views import Views
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The outcome of `explain`.
+
+    Attributes
+    ----------
+    clusters : DataFrame, one row for each cluster
+        "size", "share", mean "confidence", and "stability" if it was asked for.
+    by_view : DataFrame, one row for each view
+        "weight", "support", mean "disagreement" and "preparation".
+    markers : DataFrame, see `markers`
+    covariates : DataFrame or None, see `association`
+    scores : dict or None
+        The six measures, if the data holds a truth.
+    """
+
+    model: MultiViewClustering
+    views: Views
+    clusters: pd.DataFrame
+    by_view: pd.DataFrame
+    markers: pd.DataFrame
+    covariates: pd.DataFrame | None
+    scores: dict[str, float] | None
+    search: Search | None = None
+    comparison: Comparison | None = None
+
+
+def explain(
+    model: MultiViewClustering | Search,
+    X: Any,
+    *,
+    covariates: Any = None,
+    stability: bool = False,
+    comparison: Comparison | None = None,
+) -> Findings:
+    """Describe the clusters of a fitted model, or of the best model of a `search`.
+
+    Parameters
+    ----------
+    X
+        The data that the model was fitted on.
+    covariates : DataFrame with one row for each sample, optional
+    stability : bool
+        Also refit on ten subsamples.
+    comparison : optional
+        An outcome of `compare`, to be shown beside the findings.
+
+    Examples
+    --------
+    >>> from viewfuse import ViewFuse, datasets
+    >>> views = datasets.make_views(150, 3)
+    >>> explain(ViewFuse(3).fit(views), views).clusters["size"].tolist()
+    [50, 50, 50]
+    """
+    search, model = (model, model.model) if isinstance(model, Search) else (None, model)
+    views, kinds = trust.fitted_views(model, X), fitted_kinds(model)
+    links = None if covariates is None else association(model.labels_, covariates)
+    clusters = cluster_table(model.labels_, model.confidence_, model.n_clusters_)
+    if stability:
+        clusters["stability"] = trust.stability(model, views)
+    by_view = pd.DataFrame(
+        {
+            "weight": model.view_weights_,
+            "support": trust.view_support(views, model.labels_, preparation=kinds),
+            "disagreement": pd.DataFrame(model.disagreement_).mean().to_numpy(float),
+            "preparation": list(model.preparation_.values()),
+        }
+    )
+    found = markers(views, model.labels_, preparation=kinds)
+    scores = truth_scores(views, model.labels_)
+    return Findings(model, views, clusters, by_view, found, links, scores, search, comparison)
+
+
+def cluster_table(labels: Array, confidence: Array, k: int) -> pd.DataFrame:
+    sizes = np.bincount(labels, minlength=k)
+    means = np.bincount(labels, confidence, k) / np.where(sizes, sizes, np.nan)
+    table = pd.DataFrame({"size": sizes, "share": sizes / len(labels), "confidence": means})
+    return table.rename_axis("cluster")
+
+
+def truth_scores(views: Views, labels: Array) -> dict[str, float] | None:
+    if views.truth is None or not metrics.is_known(views.truth).any():
+        return None
+    return metrics.score(views.truth, labels)
+
+
+def fitted_kinds(model: MultiViewClustering) -> list[str]:
+    return list(model.predictor_.fusion.kinds)

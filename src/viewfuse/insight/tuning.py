@@ -1,0 +1,136 @@
+"""Search a grid of parameters, without labels unless they are asked for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+
+from viewfuse import metrics
+from viewfuse.errors import InputError
+from viewfuse.methods import MultiViewClustering
+from viewfuse.methods.core.parameters import Rule, list_of, one_of
+from viewfuse.progress import steps
+from viewfuse.views import as_views
+
+Grid = Mapping[str, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Search:
+    """The outcome of `search`.
+
+    Attributes
+    ----------
+    model : the best fitted estimator
+    best_params : dict
+    table : DataFrame, one row for each setting, best first
+        The parameters, "seconds", the label-free "score" and, with labels, the six measures.
+    chosen_by : str
+        "score", or the measure against the labels that picked `model`.
+    """
+
+    model: MultiViewClustering
+    best_params: dict[str, Any]
+    table: pd.DataFrame
+    chosen_by: str
+
+    @property
+    def used_labels(self) -> bool:
+        """If true, scores against the same labels are optimistic."""
+        return self.chosen_by != "score"
+
+
+def default_grid(method: str, k: int) -> Grid:
+    """The parameters that matter most to a published method, for `k` clusters."""
+    grids: dict[str, Grid] = {
+        "mvdale-nmf": {"graph_weight": (1.0, 10.0, 100.0), "n_neighbors": (3, 5, 10)},
+        "lre-lamvsc": {
+            "n_reduced": (3 * k, 4 * k),
+            "whiten": (0.0, 0.5, 0.75),
+            "rank_penalty": (0.02, 0.1),
+        },
+        "mvcge": {"n_neighbors": (3, 5, 8, 12, 20, 30), "alpha": (0.1, 1.0, 10.0)},
+    }
+    if method not in grids:
+        raise InputError(
+            f"The method {method!r} has nothing to tune. Search one of {list(grids)}, "
+            "or give a grid."
+        )
+    return grids[method]
+
+
+def search(
+    estimator: MultiViewClustering,
+    X: Any,
+    grid: Grid | None = None,
+    *,
+    truth: ArrayLike | None = None,
+    measure: str = "accuracy",
+) -> Search:
+    """Fit every combination of parameters, and keep the best model.
+
+    Parameters
+    ----------
+    estimator
+        It supplies all other parameters, and is left unchanged. With `n_clusters="auto"` the
+        number is chosen once, because scores compare only at the same number.
+    grid : dict of lists, optional
+        By default `default_grid`.
+    truth : (n_samples,) array, optional
+        Choose by `measure` against these labels, as the papers do, and not by the label-free
+        score. Labels stored in `X` are never used.
+
+    Examples
+    --------
+    >>> from viewfuse import MVCGE, datasets
+    >>> found = search(MVCGE(3), datasets.make_views(120, 3), {"n_neighbors": [5, 12]})
+    >>> list(found.table), found.used_labels
+    (['n_neighbors', 'seconds', 'score'], False)
+    """
+    views = as_views(X)
+    if grid is None:
+        default_grid(estimator.method_name, 1)  # refuse before the first fit
+    else:
+        _check_grid(grid, estimator)
+    if truth is not None:
+        one_of(*metrics.score(truth, [0] * len(views))).check("measure", measure)
+
+    # One model judges all settings, since `preparation` may be among them.
+    judge = None
+    if estimator.n_clusters == "auto":
+        judge = clone(estimator).fit(views)
+        estimator = clone(judge).set_params(n_clusters=judge.n_clusters_, random_state=judge.seed_)
+    k_choice = None if judge is None else judge.k_choice_
+    grid = grid or default_grid(estimator.method_name, int(estimator.n_clusters))
+    settings, chosen_by = ParameterGrid(grid), "score" if truth is None else measure
+
+    rows: list[dict[str, Any]] = []
+    for step in steps("Searching parameters", len(settings)):
+        start = perf_counter()
+        model = clone(estimator).set_params(**settings[step]).fit(views)
+        row = {**settings[step], "seconds": perf_counter() - start}
+        judge = model if judge is None else judge
+        row["score"] = judge.judge(views, model.labels_)
+        row |= {} if truth is None else metrics.score(truth, model.labels_)
+        if all(row[chosen_by] > earlier[chosen_by] for earlier in rows):
+            best, best_params = model, settings[step]
+        rows.append(row)
+    if k_choice is not None and "n_clusters" not in grid:
+        best.k_choice_ = k_choice
+    table = pd.DataFrame(rows).sort_values(chosen_by, ascending=False, kind="stable")
+    columns = [*grid, *(column for column in table if column not in grid)]
+    best_params = {name: best_params[name] for name in grid}
+    return Search(best, best_params, table[columns].reset_index(drop=True), chosen_by)
+
+
+def _check_grid(grid: Grid, estimator: MultiViewClustering) -> None:
+    if not isinstance(grid, Mapping) or not grid:
+        raise InputError(f"grid is {grid!r}. Give a dict from parameter names to lists of values.")
+    for name, values in grid.items():
+        one_of(*estimator.get_params()).check("A parameter in the grid", name)
+        list_of(Rule("a value to try", lambda _: True)).check(f"grid[{name!r}]", values)
