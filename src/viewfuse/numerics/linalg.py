@@ -24,6 +24,12 @@ def unit_rows(table: Table, floor: float = TINY) -> Table:
     return scale_rows(table, 1 / np.maximum(row_norms(table), floor))
 
 
+def even_lengths(points: Array, softening: float) -> Array:
+    """Pull the lengths of rows towards 1: wholly at softening 0, hardly at large values."""
+    factors = (1 + softening) / (squared_norms(points) + (softening + 1e-12))
+    return scale_rows(points, np.sqrt(factors))
+
+
 def with_values(table: Table, values: Array) -> Table:
     """A sparse table with the same pattern and other values."""
     return sparse.csr_array((values, table.indices, table.indptr), shape=table.shape)

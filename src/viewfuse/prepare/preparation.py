@@ -14,6 +14,8 @@ from viewfuse.prepare.kinds import INSPECTED_ROWS, has_negatives, is_mostly_zero
 from viewfuse.prepare.recipes import Recipe
 
 MAX_TEMPERED_SPREAD = 3.0  # times the typical column's, so that a column in large units cannot rule
+MIN_COMPONENTS = 12
+NOISE_SLACK = 1.2  # real noise is a little stronger in some columns than in others
 MAX_DENSE_VALUES = 2**30
 FAR = 1e6  # new values are clipped here, in units of the view's spread, to keep float32 finite
 
@@ -70,24 +72,27 @@ class Preparation:
         rng: np.random.Generator,
         *,
         cap_rows: bool = False,
+        drop_noise: bool = False,
     ) -> tuple["Preparation", Array]:
         """Add principal components, each divided by its singular value to the power `whiten`.
 
+        With `drop_noise`, a flat tail of components is left out.
         With `cap_rows`, each row is then divided by its length or by the median length,
         whichever is larger. Returns the longer preparation, and the components of `scaled`.
         """
         is_centred = not (self.is_sparse or self.recipe.unit_rows)
         mean = None if is_centred else np.asarray(scaled.mean(axis=0))
         values, axes = principal_axes(scaled, count, rng, mean)
+        above_noise, structure = _signal(values, *scaled.shape)
+        if drop_noise and above_noise:
+            kept = max(above_noise, MIN_COMPONENTS)
+            values, axes = values[:kept], axes[:, :kept]
         spreads = values ** (1 - whiten) / np.sqrt(scaled.shape[0])
         axes = (axes / values**whiten / np.linalg.norm(spreads)).astype(np.float32)
         if not len(values):  # the rows differ in length alone
             axes = np.zeros((scaled.shape[1], 1), np.float32)
-        n, width = scaled.shape
-        noise_edge = (np.sqrt(n) + np.sqrt(width)) ** 2 / width  # after Marchenko and Pastur
-        structure = max(1 - noise_edge / values[0] ** 2, 0.0) if len(values) else 0.0
         shift = None if mean is None else mean @ axes
-        reduction = replace(self, axes=axes, shift=shift, structure=float(structure))
+        reduction = replace(self, axes=axes, shift=shift, structure=structure)
         codes = reduction._reduce(scaled)
         if cap_rows:
             floor = max(float(np.median(row_norms(codes))), 1e-6)
@@ -131,6 +136,21 @@ class Preparation:
         if self.shift is not None:
             codes -= self.shift
         return codes if self.row_floor is None else unit_rows(codes, self.row_floor)
+
+
+def _signal(singular_values: Array, n: int, width: int) -> tuple[int, float]:
+    """How many components come before a tail that is as flat as noise, and the first one's lead.
+
+    Noise of a given energy reaches no higher than the edge that Marchenko and Pastur found.
+    """
+    if not len(singular_values):
+        return 0, 0.0
+    squares, taken = singular_values**2, np.arange(len(singular_values))
+    energies = n - (np.cumsum(squares) - squares)  # the total variance is 1
+    edges = energies * ((n - taken) ** -0.5 + (width - taken) ** -0.5) ** 2
+    is_noise = squares <= NOISE_SLACK * edges
+    count = int(is_noise.argmax()) if is_noise.any() else len(squares)
+    return count, float(max(1 - edges[0] / squares[0], 0))
 
 
 def _in_storage(table: Table, is_sparse: bool) -> Table:

@@ -25,9 +25,8 @@ from viewfuse.methods.core.sample import Sample
 from viewfuse.methods.core.schema import Schema, Source
 from viewfuse.methods.core.training import Learned, Training
 from viewfuse.methods.core.voters import Voters
-from viewfuse.numerics.device import TORCH_DEVICES, project, use_device
+from viewfuse.numerics.device import TORCH_DEVICES, use_device
 from viewfuse.numerics.graphs import adaptive_graph
-from viewfuse.numerics.linalg import unit_rows
 from viewfuse.numerics.neighbours import neighbours
 from viewfuse.numerics.rows import map_rows
 from viewfuse.numerics.threads import claim_cores
@@ -195,8 +194,9 @@ class MultiViewClustering(
                 raise InputError("There is 1 sample. Scoring takes at least 2.")
             sample = Sample.draw(views, JUDGED_ROWS, self.seed_)
             codes = self.predictor_.rows(sources, views.present[sample.rows], *sample.tables).codes
-            places = unit_rows(project(codes, self.predictor_.fusion.axes))
-            judge = Judge(codes, [neighbours(places, JUDGING_NEIGHBOURS)[0]])
+            fusion = self.predictor_.fusion
+            lists = neighbours(fusion.places(codes), JUDGING_NEIGHBOURS)[0]
+            judge = Judge(codes, [lists], fusion.softening)
             return judge.score(np.unique(np.asarray(labels)[sample.rows], return_inverse=True)[1])
 
     def neighbour_graph(self, n_neighbors: int = 15) -> Sparse:

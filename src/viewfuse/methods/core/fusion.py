@@ -9,7 +9,7 @@ import numpy as np
 from viewfuse.methods.core.agreement import column_blocks, view_agreement, weights_from
 from viewfuse.methods.core.sample import Sample
 from viewfuse.numerics.device import gram, project
-from viewfuse.numerics.linalg import TINY, descending_eigh, fix_signs
+from viewfuse.numerics.linalg import TINY, descending_eigh, even_lengths, fix_signs
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array, Table
 from viewfuse.prepare import PRESETS, Preparation, kind_of
@@ -20,6 +20,7 @@ WHITEN = 0.5
 OWN_VARIANCE = 0.5  # what variance within one view counts, against covariance between two
 OWN_STRUCTURE = 0.01  # the same for a view's weight: it decides only where no views agree
 FILL_RIDGE = 1.0
+FEW_DIMENSIONS = 5
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ class Fusion:
             rows = sample.known_rows(v)
             kind = kind_of(rows) if kinds[v] == "auto" else kinds[v]
             scaling, scaled = Preparation.fit(rows, PRESETS["viewfuse"][kind], sample.names[v])
-            return kind, *scaling.with_reduction(scaled, count, WHITEN, np.random.default_rng(seed))
+            rng = np.random.default_rng(seed)
+            return kind, *scaling.with_reduction(
+                scaled, count, WHITEN, rng, drop_noise=kind != "counts"
+            )
 
         # Largest first, so that no core is left to finish a large view alone.
         by_size = np.argsort([-table.size for table in sample.tables])
@@ -83,6 +87,13 @@ class Fusion:
         return replace(self, axes=np.ascontiguousarray(self.axes[:, :rank]))
 
     @cached_property
+    def softening(self) -> float:
+        """For `even_lengths`: in few dimensions a row's length is signal, in many a nuisance."""
+        covariance = self.covariance.astype(float)
+        dimensions = (np.trace(covariance) ** 2 + TINY) / (np.sum(covariance**2) + TINY)
+        return float(FEW_DIMENSIONS / dimensions) ** 4
+
+    @cached_property
     def blocks(self) -> list[slice]:
         """For each view, its columns in the codes."""
         return column_blocks(
@@ -95,6 +106,11 @@ class Fusion:
             for preparation, table, has in zip(self.preparations, tables, present.T, strict=True)
         ]
         return self._fill_absent(_side_by_side(parts, self.blocks, present), present)
+
+    def places(self, codes: Array) -> Array:
+        """Positions along the shared axes, at about unit length."""
+        variance = np.sum(self.axes * (self.covariance @ self.axes)) + 1e-12
+        return even_lengths(project(codes, self.axes / np.sqrt(variance)), self.softening)
 
     def disagreement(self, codes: Array, present: Array) -> Array:
         """1 - the cosine between where a view alone puts a sample and where the others do."""

@@ -11,6 +11,7 @@ from viewfuse.numerics.types import Array
 
 SCORE_RIDGE, REFINE_RIDGE = 0.1, 1.0  # in units of the mean eigenvalue of the codes
 JUDGING_NEIGHBOURS = 10
+UNANIMOUS_NEIGHBOURS = 8
 REFINE_ROUNDS = 6
 
 
@@ -22,7 +23,7 @@ class Judge:
     chains and the second alone favours specks, so their mean is the score.
     """
 
-    def __init__(self, codes: Array, neighbour_lists: Sequence[Array]) -> None:
+    def __init__(self, codes: Array, neighbour_lists: Sequence[Array], softening: float) -> None:
         centred = codes - codes.mean(axis=0)
         values, axes = descending_eigh(gram(centred))
         kept = values > 1e-6 * values[0]
@@ -32,17 +33,15 @@ class Judge:
             ridge: np.square(self._scores) @ self._inverse(ridge) + np.float32(1 / len(codes))
             for ridge in (SCORE_RIDGE, REFINE_RIDGE)
         }
-        self._neighbour_lists = neighbour_lists
+        self._neighbour_lists, self._softening = neighbour_lists, softening
 
     def score(self, labels: Array) -> float:
-        return (self.modularity(labels) + self.predictability(labels)) / 2
-
-    def modularity(self, labels: Array) -> float:
-        sizes = np.bincount(labels)
-        count = int(np.clip(len(labels) // len(sizes) // 2, 1, JUDGING_NEIGHBOURS))
-        around = labels[np.hstack([lists[:, :count] for lists in self._neighbour_lists])]
-        chance = sizes @ np.bincount(around.ravel(), minlength=len(sizes)) / around.size
-        return float((around == labels[:, None]).mean() - chance / len(labels))
+        linked = modularity(labels, self._neighbour_lists)
+        # In a few dimensions, flat borders are too much to ask: there, neighbours predict.
+        attainable = 1 - np.square(np.bincount(labels) / len(labels)).sum()
+        unbroken = float(np.clip(linked / (attainable + TINY), 0, 1)) ** UNANIMOUS_NEIGHBOURS
+        predicted = self.predictability(labels) + self._softening * unbroken
+        return (linked + predicted / (1 + self._softening)) / 2
 
     def predictability(self, labels: Array) -> float:
         shares = np.bincount(labels) / len(labels)
@@ -76,3 +75,12 @@ class Judge:
         predicted[np.arange(n), labels] -= leverages
         predicted /= np.maximum(1 - leverages, 1e-3)[:, None]
         return predicted
+
+
+def modularity(labels: Array, neighbour_lists: Sequence[Array]) -> float:
+    """The share of near neighbours that are in the same cluster, less the share by chance."""
+    sizes = np.bincount(labels)
+    count = int(np.clip(len(labels) // len(sizes) // 2, 1, JUDGING_NEIGHBOURS))
+    around = labels[np.hstack([lists[:, :count] for lists in neighbour_lists])]
+    chance = sizes @ np.bincount(around.ravel(), minlength=len(sizes)) / around.size
+    return float((around == labels[:, None]).mean() - chance / len(labels))

@@ -9,9 +9,8 @@ import numpy as np
 from viewfuse.methods.core.fusion import Fusion
 from viewfuse.methods.core.predictor import Encoder, Rows
 from viewfuse.methods.core.sample import Sample
-from viewfuse.numerics.device import nearest, project
+from viewfuse.numerics.device import nearest
 from viewfuse.numerics.graphs import from_lists
-from viewfuse.numerics.linalg import unit_rows
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array, Table
 from viewfuse.prepare import PRESETS, Preparation
@@ -59,7 +58,7 @@ class Training:
         has = self.sample.present[:, view]
         if has.all():
             return known
-        places = unit_rows(project(self.codes, self.fusion.axes))
+        places = self.fusion.places(self.codes)
         candidates = places[has][:MAX_DONOR_ROWS]
         count = min(DONORS, len(candidates))
         donors = np.empty((len(has), count), np.int32)

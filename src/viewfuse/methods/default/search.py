@@ -44,7 +44,8 @@ def search(
 ) -> tuple[list[Candidate], Space]:
     """All candidates, best first, and the space of the best."""
     layouts = _layouts(training, spaces)
-    judge = Judge(training.codes, [layout.neighbour_lists for layout in layouts.values()])
+    lists = [layout.neighbour_lists for layout in layouts.values()]
+    judge = Judge(training.codes, lists, training.fusion.softening)
 
     def propose(choice: tuple[str, str]) -> Candidate:
         cut, space = choice

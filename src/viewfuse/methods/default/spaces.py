@@ -6,11 +6,10 @@ import numpy as np
 
 from viewfuse.methods.core.fusion import WHITEN, Fusion, shared_axes
 from viewfuse.methods.core.predictor import Rows
-from viewfuse.numerics.device import gram, project, squared_norms
-from viewfuse.numerics.linalg import TINY, descending_eigh, fix_signs, scale_rows, unit_rows
+from viewfuse.numerics.device import gram, project
+from viewfuse.numerics.linalg import TINY, descending_eigh, even_lengths, fix_signs, unit_rows
 from viewfuse.numerics.types import Array
 
-FEW_DIMENSIONS = 5  # around here, a row's length turns from signal into nuisance
 MIN_DIRECTION_COMPONENTS = 10
 PLAIN_DIMENSIONS = 64
 LOCAL_NEIGHBOURS, LOCAL_RIDGE = 3, 0.2
@@ -22,14 +21,13 @@ class Space:
 
     matrix: Array
     shift: Array
-    softening: float  # 0 gives unit rows; large values leave the lengths alone
+    softening: float
     directions: tuple[tuple[int, int], ...] = ()  # columns of the codes to replace by directions
 
     def __call__(self, rows: Rows) -> Array:
         points = project(_with_directions(rows.codes, self.directions), self.matrix)
         points -= self.shift
-        factors = (1 + self.softening) / (squared_norms(points) + (self.softening + 1e-12))
-        return scale_rows(points, np.sqrt(factors))
+        return even_lengths(points, self.softening)
 
 
 class SpaceMaker:
@@ -37,9 +35,6 @@ class SpaceMaker:
         self._fusion, self._codes, self._k = fusion, codes, k
         self._covariance = _covariance(codes)
         self._wide = max(4 * k, 20)
-        variance = np.trace(self._covariance)
-        dimensions = (variance**2 + TINY) / (np.sum(self._covariance**2) + TINY)
-        self._softening = float(FEW_DIMENSIONS / dimensions) ** 4
 
     def shared(self) -> Space:
         """The directions in which the views vary together."""
@@ -95,7 +90,7 @@ class SpaceMaker:
     ) -> Space:
         variance = max(np.sum(matrix * (covariance @ matrix)), 1e-12)
         matrix = np.ascontiguousarray(matrix / np.sqrt(variance), np.float32)
-        return Space(matrix, codes.mean(axis=0) @ matrix, self._softening, spans)
+        return Space(matrix, codes.mean(axis=0) @ matrix, self._fusion.softening, spans)
 
 
 def _with_directions(codes: Array, spans: tuple[tuple[int, int], ...]) -> Array:
