@@ -18,11 +18,14 @@ if TYPE_CHECKING:
     from viewfuse.io.model import save as save
     from viewfuse.io.read import read_covariates as read_covariates
     from viewfuse.io.read import read_views as read_views
+    from viewfuse.io.results import write_predictions as write_predictions
     from viewfuse.io.scverse import annotate as annotate
     from viewfuse.methods import LRELAMVSC as LRELAMVSC
     from viewfuse.methods import MVCGE as MVCGE
     from viewfuse.methods import MVDALENMF as MVDALENMF
     from viewfuse.methods import ViewFuse as ViewFuse
+    from viewfuse.report import plots as plots
+    from viewfuse.report.folder import write_results as write_results
     from viewfuse.views import Views as Views
 
 # Names load on first use, so that `viewfuse --help` imports no numerical library.
@@ -45,8 +48,10 @@ _HOMES = {
     "search": "insight.tuning",
     "stability": "insight.trust",
     "view_support": "insight.trust",
+    "write_predictions": "io.results",
+    "write_results": "report.folder",
 }
-_MODULES = {"datasets": "datasets", "metrics": "metrics"}
+_MODULES = {"datasets": "datasets", "metrics": "metrics", "plots": "report.plots"}
 
 __all__ = [*_HOMES, *_MODULES]
 

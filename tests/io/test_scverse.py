@@ -6,34 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from scipy import sparse
 
 from viewfuse.errors import InputError
 from viewfuse.io.read import read_views
 from viewfuse.io.scverse import annotate, write_annotated_copy
+from viewfuse.methods import ViewFuse
 from viewfuse.views import as_views
 
 
-class Fitted:
-    """The attributes of a fitted estimator that the adapter reads."""
-
-    def __init__(self, views):
-        random = np.random.RandomState(0)
-        self.params = {"n_clusters": 2, "random_state": random, "range": (2, 9), "other": None}
-        self.n_clusters_, self.labels_ = 2, np.arange(len(views)) % 2
-        self.confidence_ = random.uniform(size=len(views))
-        self.embedding_ = random.normal(size=(len(views), 3)).astype(np.float32)
-        self.view_names_, self.view_weights_ = views.names, np.ones(len(views.names))
-
-    def get_params(self):
-        return self.params
-
-    def neighbour_graph(self):
-        return sparse.csr_array(np.abs(self.embedding_ @ self.embedding_.T))
-
-
 def fit(views):
-    return Fitted(views)
+    return ViewFuse(2, random_state=np.random.RandomState(0)).fit(views)
 
 
 @pytest.fixture(autouse=True)
@@ -75,8 +57,8 @@ def test_a_copy_is_annotated_and_the_source_is_unchanged(data, suffix):
     before, model = source.read_bytes(), fit(read_views(source))
     write_annotated_copy(source, target, model, key="mine")
     assert_annotated(mudata.read(str(target)), model, "mine")
-    for path, overwrite in [(target, False), (source, True)]:
-        with pytest.raises(InputError, match="already exists"):
+    for path, overwrite, reason in [(target, False, "exists"), (source, True, "is an input")]:
+        with pytest.raises(InputError, match=reason):
             write_annotated_copy(source, path, model, overwrite=overwrite)
     assert source.read_bytes() == before
     assert sorted(Path().iterdir()) == [source, target]

@@ -16,6 +16,7 @@ from viewfuse.numerics.types import Array
 from viewfuse.progress import log
 from viewfuse.views import Views, as_views
 
+MIN_SPREAD = 1 / 3  # of the cluster's own: a gene seen in one cell and nowhere else is no marker
 MAX_EFFECT = 100.0  # stands in for infinity where neither group varies
 MIN_EFFECT = 1e-3  # less than this is rounding error
 
@@ -23,9 +24,10 @@ MIN_EFFECT = 1e-3  # less than this is rounding error
 def markers(X: Any, labels: ArrayLike, *, top: int = 10, preparation: Any = "auto") -> pd.DataFrame:
     """For each cluster and view, the features that are most raised and most lowered.
 
-    The effect size is Cohen's d against all other samples: the difference of the means over the
-    root of the mean of the two variances. Counts are first brought to one total for each sample
-    and logged, and skewed values are logged. Missing values and absent views are left out.
+    The effect size is Glass's delta: how far the cluster's mean lies from that of all other
+    samples, in their standard deviations. It favours features that are specific to the cluster.
+    Counts are first brought to one total for each sample and logged, and skewed values are logged.
+    Missing values and absent views are left out.
 
     Parameters
     ----------
@@ -49,8 +51,8 @@ def markers(X: Any, labels: ArrayLike, *, top: int = 10, preparation: Any = "aut
     >>> found[["cluster", "feature", "direction", "effect_size"]].round(1)
       cluster feature direction  effect_size
     0       B    CD19        up          9.9
-    1       B    CD14      down         -5.8
-    2    mono    CD14        up          5.8
+    1       B    CD14      down         -4.6
+    2    mono    CD14        up          9.2
     3    mono    CD19      down         -9.9
     """
     whole(1).check("top", top)
@@ -76,7 +78,7 @@ def _view_markers(
     outside = inside.rest()
 
     difference = inside.mean() - outside.mean()
-    spread = np.sqrt((inside.variance() + outside.variance()) / 2)
+    spread = np.maximum(np.sqrt(outside.variance()), MIN_SPREAD * np.sqrt(inside.variance()))
     spread = np.maximum(spread, np.abs(difference) / MAX_EFFECT)
     is_measured = (inside.known > 0) & (outside.known > 0) & (spread > 0)
     effects = np.divide(difference, spread, out=np.zeros_like(spread), where=is_measured)

@@ -12,19 +12,19 @@ from viewfuse.errors import InputError
 from viewfuse.insight.sampling import components, in_memory, numbered, random_rows
 from viewfuse.insight.scales import view_kinds
 from viewfuse.methods import MultiViewClustering
-from viewfuse.methods.core.fusion import WHITEN
-from viewfuse.methods.core.judge import JUDGING_NEIGHBOURS, Judge
 from viewfuse.methods.core.parameters import number, whole
 from viewfuse.metrics import contingency
 from viewfuse.numerics.linalg import unit_rows
 from viewfuse.numerics.neighbours import neighbours
 from viewfuse.numerics.rows import take_rows
 from viewfuse.numerics.threads import in_parallel
+from viewfuse.numerics.types import Array
 from viewfuse.progress import log, steps
 from viewfuse.views import Views, as_views
 
 MAX_REFIT_ROWS = 32_768
 SUPPORT_ROWS, SUPPORT_ROWS_PER_CLUSTER = 2048, 40
+MAX_VOTES, WHITEN = 10, 0.25
 MIN_DIRECTION_COMPONENTS = 10  # with fewer, a row's length is signal
 
 
@@ -61,9 +61,10 @@ def stability(
 
 
 def view_support(X: Any, labels: ArrayLike, *, preparation: Any = "auto") -> pd.Series:
-    """The label-free score of the partition within each view alone: 0 by chance, 1 at most.
+    """How well each view alone recovers the clusters: 0 by chance, 1 at most.
 
-    A view with high support would show the same clusters by itself.
+    Each sample's nearest neighbours in that view vote on its cluster. Support is Cohen's kappa
+    between these votes and the labels, on a sample of the rows that have the view.
 
     Examples
     --------
@@ -90,17 +91,30 @@ def view_support(X: Any, labels: ArrayLike, *, preparation: Any = "auto") -> pd.
         except InputError:  # these rows are all alike
             return 0.0
         places = unit_rows(points) if points.shape[1] >= MIN_DIRECTION_COMPONENTS else points
-        judge = Judge(points, [neighbours(places, JUDGING_NEIGHBOURS)[0]])
-        return max(judge.score(members), 0.0)
+        return _kappa_of_votes(places, members, len(drawn))
 
     scores = in_parallel(support, range(len(views.names)))
     return pd.Series(scores, pd.Index(views.names, name="view"), name="support")
 
 
-def fitted_views(model: MultiViewClustering, X: Any) -> Views:
-    """`X` as views, after a check that it can be the data behind the model's labels."""
+def _kappa_of_votes(places: Array, labels: Array, k: int) -> float:
+    n = len(labels)
+    lists = neighbours(places, int(np.clip(n // k // 2, 1, MAX_VOTES)))[0]
+    votes = np.zeros((n, k))
+    np.add.at(votes, (np.arange(n)[:, None], labels[lists]), 1 / (2 + np.arange(lists.shape[1])))
+    elected = votes.argmax(axis=1)
+    chance = np.bincount(labels) @ np.bincount(elected, minlength=k) / n**2
+    return max(float(((elected == labels).mean() - chance) / (1 - chance)), 0.0)
+
+
+def check_has_labels(model: MultiViewClustering) -> None:
     if not hasattr(model, "labels_"):
         raise InputError("The model has no labels, as it is new or was loaded. Fit it first.")
+
+
+def fitted_views(model: MultiViewClustering, X: Any) -> Views:
+    """`X` as views, after a check that it can be the data behind the model's labels."""
+    check_has_labels(model)
     views = as_views(X)
     if len(views) != len(model.labels_) or views.names != model.view_names_:
         raise InputError(

@@ -32,12 +32,16 @@ class Search:
         The parameters, "seconds", the label-free "score" and, with labels, the six measures.
     chosen_by : str
         "score", or the measure against the labels that picked `model`.
+    grid, settings
+        What was searched, and the parameters of each row of `table`.
     """
 
     model: MultiViewClustering
     best_params: dict[str, Any]
     table: pd.DataFrame
     chosen_by: str
+    grid: Grid
+    settings: list[dict[str, Any]]
 
     @property
     def used_labels(self) -> bool:
@@ -71,6 +75,7 @@ def search(
     *,
     truth: ArrayLike | None = None,
     measure: str = "accuracy",
+    keep: Sequence[str] = (),
 ) -> Search:
     """Fit every combination of parameters, and keep the best model.
 
@@ -84,6 +89,8 @@ def search(
     truth : (n_samples,) array, optional
         Choose by `measure` against these labels, as the papers do, and not by the label-free
         score. Labels stored in `X` are never used.
+    keep : list of str
+        Parameters to hold at the estimator's own values, although the grid has them.
 
     Examples
     --------
@@ -107,6 +114,7 @@ def search(
         estimator = clone(judge).set_params(n_clusters=judge.n_clusters_, random_state=judge.seed_)
     k_choice = None if judge is None else judge.k_choice_
     grid = grid or default_grid(estimator.method_name, int(estimator.n_clusters))
+    grid = {n: [getattr(estimator, n)] if n in keep else values for n, values in grid.items()}
     settings, chosen_by = ParameterGrid(grid), "score" if truth is None else measure
 
     rows: list[dict[str, Any]] = []
@@ -125,7 +133,8 @@ def search(
     table = pd.DataFrame(rows).sort_values(chosen_by, ascending=False, kind="stable")
     columns = [*grid, *(column for column in table if column not in grid)]
     best_params = {name: best_params[name] for name in grid}
-    return Search(best, best_params, table[columns].reset_index(drop=True), chosen_by)
+    ranked = [settings[row] for row in table.index]
+    return Search(best, best_params, table[columns].reset_index(drop=True), chosen_by, grid, ranked)
 
 
 def _check_grid(grid: Grid, estimator: MultiViewClustering) -> None:

@@ -1,31 +1,96 @@
 """Files appear whole or not at all, and replace earlier ones only when asked to."""
 
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from os import PathLike
 from pathlib import Path
 
 from viewfuse.errors import InputError
 
+Paths = Sequence[str | PathLike[str]]
 
-def check_free(path: Path, overwrite: bool) -> None:
+
+def check_free(path: Path, overwrite: bool, inputs: Paths = ()) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
-    if path.exists() and not overwrite:
+    if not path.exists():
+        return
+    if any(Path(source).exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is an input, and inputs are never changed. Choose another place.")
+    if not overwrite:
         raise InputError(
             f"{path} exists already. Choose another place, or replace it with overwrite=True "
             "(--overwrite)."
         )
 
 
+def check_folder(folder: Path, names: Iterable[str], overwrite: bool, inputs: Paths = ()) -> None:
+    """Refuse now what `staged_folder` would refuse after the work is done."""
+    with _explaining(folder):
+        for name in names:
+            check_free(folder / name, overwrite, inputs)
+        with _scratch(next(path for path in (folder, *folder.absolute().parents) if path.exists())):
+            pass
+
+
 @contextmanager
 def staged(path: Path, overwrite: bool) -> Iterator[Path]:
     """Yield a scratch path beside `path`, and move it into place if the block succeeds."""
     check_free(path, overwrite)
+    with _explaining(path), _scratch(path.parent) as scratch:
+        yield (draft := Path(scratch, path.name))
+        draft.replace(path)
+
+
+@contextmanager
+def staged_folder(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
+    """Yield a scratch folder. If the block succeeds, its files replace all `names` in `folder`.
+
+    A name that the block did not write is removed, so that two runs never mix. Other files stay.
+    """
+    with _explaining(folder), ExitStack() as undo:
+        for path in reversed((folder, *folder.parents)):
+            if not path.exists():
+                path.mkdir(exist_ok=True)
+                undo.callback(_remove_if_empty, path)
+        with _scratch(folder) as drafts, _scratch(folder) as retired:
+            yield Path(drafts)
+            for name in names:  # another run may have finished in the meantime
+                check_free(folder / name, overwrite)
+            moves = [(folder / name, Path(retired, name)) for name in names]
+            _move_all(moves + [(Path(drafts, name), folder / name) for name in names])
+        undo.pop_all()
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    """Move the files that exist, and move them back if one fails or Ctrl-C comes between two."""
+    with ExitStack() as undo:
+        for source, target in moves:
+            if source.exists():
+                undo.callback(_move_back, source, target)
+                source.replace(target)
+        undo.pop_all()
+
+
+def _move_back(source: Path, target: Path) -> None:
+    if not source.exists():
+        target.replace(source)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _scratch(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(dir=folder, prefix=".viewfuse-")
+
+
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".viewfuse-") as folder:
-            yield (draft := Path(folder, path.name))
-            draft.replace(path)
+        yield
     except OSError as error:
         raise InputError(
             f"{path} could not be written: {error.strerror or error}. Check that its folder "

@@ -1,7 +1,6 @@
 """Write a fitted model's results into AnnData or MuData, where scanpy and muon look for them."""
 
 import shutil
-import tempfile
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from viewfuse.errors import InputError, import_extra
+from viewfuse.io.atomic import check_free, staged
 from viewfuse.io.h5ad import read_obs
 from viewfuse.views.annotated import is_anndata, is_mudata
 from viewfuse.views.frames import texts
@@ -56,14 +56,12 @@ def write_annotated_copy(
     The copy appears whole or not at all, and replaces a file only with `overwrite=True`.
     """
     source, target = Path(source_path), Path(target_path)
-    if target.exists() and (not overwrite or target.samefile(source)):
-        remedy = "Give another name" if overwrite else "Use `overwrite=` / `--overwrite`"
-        raise InputError(f"{target} already exists, and is not replaced. {remedy}.")
+    check_free(target, overwrite, inputs=[source])
     write_elem = import_extra("anndata.io", "singlecell").write_elem
     results = SimpleNamespace(obs=read_obs(source), obsm={}, obsp={}, uns={})
     _fill(results, model, key, ids)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
-        draft = shutil.copyfile(source, Path(folder, target.name))
+    with staged(target, overwrite) as draft:
+        shutil.copyfile(source, draft)
         with h5py.File(draft, "r+") as file:
             for column in (key, f"{key}_confidence"):
                 write_elem(file["obs"], column, results.obs[column].values)
@@ -73,7 +71,6 @@ def write_annotated_copy(
                     write_elem(file, slot, {})
                 for name, value in getattr(results, slot).items():
                     write_elem(file[slot], name, value)
-        Path(draft).replace(target)
 
 
 def _fill(data: Any, model: Any, key: str, ids: ArrayLike | None) -> None:

@@ -1,0 +1,3 @@
+from viewfuse.cli import main
+
+main()

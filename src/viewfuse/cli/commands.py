@@ -1,0 +1,248 @@
+"""The four commands."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import viewfuse as vf
+from viewfuse.cli.options import (
+    Files,
+    Fitting,
+    Machine,
+    Names,
+    Output,
+    Overwrite,
+    Reading,
+    names_in,
+    pairs,
+    text,
+    with_groups,
+)
+from viewfuse.cli.session import session
+from viewfuse.errors import InputError
+
+if TYPE_CHECKING:
+    from viewfuse.methods import MultiViewClustering
+
+DEMO_TITLE = "Demo: handwritten digits, seen by four observers who each have half of the image"
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich's help takes as long to import as all the rest
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"viewfuse {vf.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def viewfuse(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Group samples that several feature tables describe. Start with: viewfuse demo"""
+
+
+@app.command()
+def demo(output: Output = Path("viewfuse-demo"), overwrite: Overwrite = False) -> None:
+    """Cluster handwritten digits from four partial views, together and each alone."""
+    with session(Machine()):
+        from viewfuse.io.results import RESULT_FILES, check_output
+
+        overwrite = overwrite or _holds_demo(output)
+        check_output(output, overwrite=overwrite)
+        views = vf.datasets.load_digit_views()
+        comparison = vf.compare(views, 10, methods=["viewfuse", "each view"])
+        model = vf.ViewFuse(10).fit(views)
+        summary = vf.write_results(
+            model, views, output, overwrite=overwrite, title=DEMO_TITLE, comparison=comparison
+        )
+    from viewfuse.cli import display
+
+    together, *alone = summary["comparison"]
+    display.line(DEMO_TITLE, "bold")
+    display.line(f"{len(views):,} images, 10 clusters. The true digits are used only for scoring.")
+    rows = [row | {"views": row["method"]} for row in alone] + [together | {"views": "together"}]
+    display.table(rows, "views", "accuracy", "nmi", "ari")
+    display.show_written(output, RESULT_FILES)
+    display.line(f"Open {output / 'report.html'} in a browser.")
+
+
+@app.command()
+@with_groups
+def cluster(
+    files: Files,
+    output: Output,
+    *,
+    fitting: Fitting,
+    method: Annotated[
+        str, Option(metavar="NAME", help="viewfuse, mvdale-nmf, lre-lamvsc or mvcge.")
+    ] = "viewfuse",
+    param: Annotated[
+        Names, text("NAME=VALUE", "A parameter of the method: layers=64,32.", "--param", "-p")
+    ] = None,
+    search: Annotated[
+        str | None, text("score|truth", "Tune a published method without labels, or on --truth.")
+    ] = None,
+    weight: Annotated[
+        Names, text("VIEW=NUMBER", "Fix relative weights; other views get 1.")
+    ] = None,
+    covariates: Annotated[
+        Path | None, text("FILE", "Report how far the clusters follow batch, site and so on.")
+    ] = None,
+    stability: Annotated[bool, Option("--stability", help="Refit on ten subsamples.")] = False,
+    annotate: Annotated[
+        bool, Option("--annotate", help="Also write a copy of the h5ad or h5mu with the results.")
+    ] = False,
+    overwrite: Overwrite = False,
+    reading: Reading,
+    machine: Machine,
+) -> None:
+    """Cluster the samples, and write labels, markers, a model and a report."""
+    with session(machine) as current:
+        from viewfuse.io.results import RESULT_FILES, check_output
+
+        inputs = [*files, *reading.paths(), *([covariates] if covariates else [])]
+        check_output(output, overwrite=overwrite, inputs=inputs)
+        source = _annotated_source(files) if annotate else None
+        own = pairs("--param", param)
+        if weight:
+            if method != "viewfuse":
+                raise InputError("--weight is for the method viewfuse. The others learn theirs.")
+            own["view_weights"] = pairs("--weight", names_in(weight))
+        estimator = _estimator(method, own)
+        views = current.read(files, reading)
+        table = None if covariates is None else vf.read_covariates(covariates, views)
+        estimator.set_params(**fitting.settings(views) | {"device": machine.device} | own)
+        summary = vf.write_results(
+            estimator.fit(views) if search is None else _search(estimator, views, search, own),
+            views,
+            output,
+            overwrite=overwrite,
+            title=", ".join(file.name for file in files),
+            annotate=source,
+            covariates=table,
+            stability=stability,
+        )
+    from viewfuse.cli import display
+
+    display.show_result(summary)
+    display.show_written(output, RESULT_FILES)
+
+
+@app.command()
+@with_groups
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model.npz, or its folder.")],
+    files: Files,
+    output: Output,
+    *,
+    overwrite: Overwrite = False,
+    reading: Reading,
+    machine: Machine,
+) -> None:
+    """Assign new samples to the clusters of a saved model."""
+    with session(machine) as current:
+        from viewfuse.io.results import RESULT_FILES, check_prediction_output
+
+        model = model / "model.npz" if model.is_dir() else model
+        check_prediction_output(output, overwrite, [model, *files, *reading.paths()])
+        fitted = vf.load(model).set_params(device=machine.device)
+        summary = vf.write_predictions(
+            fitted, current.read(files, reading), output, overwrite=overwrite
+        )
+    from viewfuse.cli import display
+
+    display.show_prediction(summary)
+    display.show_written(output, RESULT_FILES)
+
+
+@app.command()
+@with_groups
+def compare(
+    files: Files,
+    *,
+    fitting: Fitting,
+    methods: Annotated[
+        Names, text("NAMES", "Of the four methods, k-means, spectral, 'single view', 'each view'.")
+    ] = None,
+    max_samples: Annotated[int, Option(metavar="N", help="Compare on at most N rows.")] = 20_000,
+    output: Annotated[
+        Path | None, text("DIR", "Also write the table and the labels.", "--output", "-o")
+    ] = None,
+    overwrite: Overwrite = False,
+    reading: Reading,
+    machine: Machine,
+) -> None:
+    """Run the four methods beside the plain baselines."""
+    with session(machine) as current:
+        from viewfuse.io.atomic import check_folder
+        from viewfuse.io.results import COMPARISON_FILES, write_comparison
+
+        if output is not None:
+            check_folder(output, COMPARISON_FILES, overwrite, [*files, *reading.paths()])
+        views = current.read(files, reading)
+        settings = fitting.settings(views) | ({"methods": names_in(methods)} if methods else {})
+        found = vf.compare(views, max_samples=max_samples, device=machine.device, **settings)
+        for name, reason in found.failures.items():
+            current.warn(f"{name} could not run. {reason}")
+        if output is not None:
+            write_comparison(found, views, output, overwrite=overwrite)
+    from viewfuse.cli import display
+
+    subset = f" of {len(views):,}" * (len(found.labels) < len(views))
+    display.line(f"{found.n_clusters} clusters in {len(found.labels):,}{subset} samples", "bold")
+    rows = found.table.reset_index()
+    display.table(rows.to_dict("records"), *rows.columns)
+    display.line("\nLabel-free: higher is better. Agreement: mean ARI with the other rows.")
+    if output is not None:
+        display.show_written(output, COMPARISON_FILES)
+
+
+def _estimator(method: str, parameters: dict[str, Any]) -> "MultiViewClustering":
+    from viewfuse.methods import METHODS
+    from viewfuse.methods.core.parameters import one_of
+
+    one_of(*METHODS).check("--method", method)
+    estimator = METHODS[method]()
+    defaults = estimator.get_params()
+    for name, value in parameters.items():
+        one_of(*defaults).check(f"The name in --param for {method}", name)
+        if isinstance(defaults[name], tuple) and not isinstance(value, tuple):
+            parameters[name] = (value,)  # a list of one has no comma
+    return estimator
+
+
+def _search(estimator: Any, views: Any, criterion: str, fixed: dict[str, Any]) -> Any:
+    from viewfuse.methods.core.parameters import one_of
+
+    one_of("score", "truth").check("--search", criterion)
+    if criterion == "truth" and views.truth is None:
+        raise InputError("--search truth needs known labels. Give them with --truth.")
+    truth = views.truth if criterion == "truth" else None
+    return vf.search(estimator, views, truth=truth, keep=list(fixed))
+
+
+def _annotated_source(files: list[Path]) -> Path:
+    sources = [file for file in files if file.suffix.lower() in (".h5ad", ".h5mu")]
+    if len(sources) != 1:
+        raise InputError(f"--annotate takes one h5ad or h5mu input, and there are {len(sources)}.")
+    return sources[0]
+
+
+def _holds_demo(folder: Path) -> bool:
+    """The demo replaces its own earlier result unasked, and no other."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return bool(json.loads((folder / "summary.json").read_bytes())["title"] == DEMO_TITLE)
+    return False

@@ -1,0 +1,112 @@
+"""Results as text for a terminal or a pipe. Users' names are never read as markup."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from viewfuse.report import wording
+from viewfuse.report.wording import Summary, counted, listed, printable
+
+MAX_ROWS = 30
+MAX_OVERLAPS = 8
+PIPE_WIDTH = 200
+_HEADINGS = {**wording.MEASURES, "size": "Samples", "p_value": "p", "score": "Label-free"}
+_FORMS = {"size": ",", "cluster": "", "share": ".1%", "p_value": ".2g"}
+_FORMS |= dict.fromkeys([*wording.MEASURES, "score"], ".3f")
+
+Rows = Sequence[dict[str, Any]]
+
+
+def input_lines(described: Summary) -> Iterator[str]:
+    views = described["views"]
+    yield f"Read {counted(described['n_samples'], 'sample')} in {counted(len(views), 'view')}:"
+    for view in views:
+        shape = f"{counted(view['n_samples'], 'sample')} x {counted(view['n_features'], 'feature')}"
+        yield f"  {view['name']}: {shape}{', sparse' * view['sparse']}"
+    if described["n_complete"] < described["n_samples"]:
+        yield "Overlap:"
+        for group in described["overlap"][:MAX_OVERLAPS]:
+            yield f"  {group['n_samples']:,} in {listed(group['views'])}"
+        if others := described["overlap"][MAX_OVERLAPS:]:
+            yield f"  {sum(group['n_samples'] for group in others):,} in other combinations"
+    elif len(views) > 1:
+        yield "Overlap: every sample has every view."
+    yield from (f"Note: {note}" for note in described["notes"])
+
+
+def show_result(summary: Summary) -> None:
+    line(wording.headline(summary), "bold")
+    line(wording.how_many(summary))
+    for caution in wording.cautions(summary):
+        line(caution, "yellow")
+    if search := summary["search"]:
+        best = ", ".join(f"{name}={value}" for name, value in search["best_params"].items())
+        line(f"Best of {len(search['settings'])} settings: {best}")
+    clusters = [row | {"markers": _first_markers(row)} for row in summary["clusters"]]
+    table(clusters, "cluster", "size", "share", "confidence", "stability", "markers")
+    table(summary["views"], "view", "weight", "support", "preparation")
+    table(summary["covariates"] or [], "covariate", "strength", "p_value", "measure")
+    show_scores(summary)
+
+
+def show_prediction(summary: Summary) -> None:
+    line(f"Assigned {counted(summary['n_samples'], 'sample')}", "bold")
+    occupied = [row for row in summary["clusters"] if row["size"]]
+    table(occupied, "cluster", "size", "share", "confidence")
+    show_scores(summary)
+
+
+def show_scores(summary: Summary) -> None:
+    if summary["scores"]:
+        line(f"\nAgainst {counted(summary['input']['truth']['n_samples'], 'known label')}:")
+        line("  ".join(f"{name} {value:.3f}" for name, value in summary["scores"].items()))
+
+
+def show_written(folder: Path, names: Sequence[str]) -> None:
+    line(f"\nWrote to {folder}: {', '.join(name for name in names if (folder / name).exists())}")
+
+
+def line(text: str, style: str = "") -> None:
+    """One line of stdout, after an empty one if `text` begins with a line break."""
+    gap = "\n" * text.startswith("\n")
+    _console().print(Text(gap + printable(text.removeprefix("\n")), style), soft_wrap=True)
+
+
+def table(rows: Rows, *columns: str) -> None:
+    """The columns that the rows have. Long tables are cut; the files hold all of them."""
+    if not rows:
+        return
+    shown = Table(box=None, pad_edge=False, padding=(0, 1) if len(columns) < 9 else (0, 1, 0, 0))
+    present = [column for column in columns if column in rows[0]]
+    for column in present:
+        is_text = isinstance(rows[0][column], str)
+        heading = _HEADINGS.get(column, column.capitalize())
+        shown.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+    for row in rows[:MAX_ROWS]:
+        shown.add_row(*(Text(_cell(column, row[column])) for column in present))
+    _console().print("", shown)
+    if len(rows) > MAX_ROWS:
+        line(f"and {len(rows) - MAX_ROWS} more")
+
+
+def _first_markers(cluster: dict[str, Any]) -> str:
+    by_view = list(cluster["top_markers"].values())[:3]
+    each = 3 // max(len(by_view), 1)
+    return ", ".join(printable(name, 24) for names in by_view for name in names[:each])
+
+
+def _cell(column: str, value: Any) -> str:
+    if isinstance(value, str):
+        return printable(value, 90)
+    return "-" if value is None or value != value else format(value, _FORMS.get(column, ".2f"))
+
+
+def _console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = PIPE_WIDTH
+    return console

@@ -1,0 +1,146 @@
+"""Groups of options that several commands share, and how their text becomes Python values."""
+
+import csv
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from viewfuse.errors import InputError
+
+if TYPE_CHECKING:
+    from viewfuse.views import Views
+
+Names = list[str] | None
+Files = Annotated[
+    list[Path],
+    Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, NumPy, MAT, h5ad, h5mu, 10x, Zarr."),
+]
+Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
+
+
+def text(metavar: str, description: str, *flags: str) -> Any:
+    return Option(*flags, metavar=metavar, help=description, show_default=False)
+
+
+@dataclass
+class Fitting:
+    k: Annotated[str, text("K", "Number of clusters; chosen if left out.", "-k", "--clusters")] = (
+        "auto"
+    )
+    k_range: Annotated[tuple[int, int] | None, text("LOW HIGH", "Where to look for k.")] = None
+    preparation: Annotated[
+        Names,
+        text("[VIEW=]KIND", "counts, skewed, intensities, binary, continuous or reduced."),
+    ] = None
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same result.")] = 0
+
+    def settings(self, views: "Views") -> dict[str, Any]:
+        """Keywords for any estimator."""
+        settings = {"n_clusters": value_of(self.k), "random_state": self.seed}
+        if self.k_range:
+            settings["k_range"] = self.k_range
+        if kinds := names_in(self.preparation):
+            for_all = {name: kind for kind in kinds if "=" not in kind for name in views.names}
+            by_view = pairs("--preparation", [kind for kind in kinds if "=" in kind])
+            settings["preparation"] = for_all | by_view
+        return settings
+
+
+@dataclass
+class Reading:
+    truth: Annotated[
+        str | None, text("FILE|NAME", "Known labels, for scoring: a file, column or variable.")
+    ] = None
+    truth_column: Annotated[str | None, text("NAME", "The column of the truth file.")] = None
+    views: Annotated[Names, text("NAMES", "Keep only these views or worksheets.")] = None
+    variable: Annotated[Names, text("NAMES", "MAT, npz or Zarr variables that are views.")] = None
+    layer: Annotated[Names, text("NAMES", "Read a layer in place of X: rna:counts.")] = None
+    obsm: Annotated[Names, text("NAMES", "Add entries of obsm as views.")] = None
+    prefixes: Annotated[Names, text("NAMES", "Split a table by column prefix: rna_,prot_.")] = None
+    exclude: Annotated[Names, text("NAMES", "Columns that are not features.")] = None
+    id_column: Annotated[str | None, text("NAME", "Sample IDs: a name, number or none.")] = None
+    header: Annotated[
+        bool | None, text("", "Whether the first row holds names.", "--header/--no-header")
+    ] = None
+    transpose: Annotated[
+        bool | None, text("", "Whether samples are columns.", "--transpose/--no-transpose")
+    ] = None
+    transpose_only: Annotated[Names, text("NAMES", "Samples are columns in these files.")] = None
+    decimal: Annotated[str | None, text("MARK", "The decimal mark: '.' or ','.")] = None
+    lazy: Annotated[bool, Option("--lazy", help="Stream Zarr and Parquet through Dask.")] = False
+
+    def keywords(self) -> dict[str, Any]:
+        """Keywords for `read_views`."""
+        given = {k: names_in(v) if isinstance(v, list) else v for k, v in vars(self).items()}
+        if some := given.pop("transpose_only"):
+            if self.transpose is not None:
+                raise InputError("Give either --transpose-only or --[no-]transpose, not both.")
+            given["transpose"] = some
+        return given
+
+    def paths(self) -> list[str]:
+        return [self.truth] if self.truth else []
+
+
+@dataclass
+class Machine:
+    device: Annotated[str, text("cpu|cuda", "Where the heavy products run.")] = "cpu"
+    threads: Annotated[int | None, Option(metavar="N", min=1, help="Use at most N cores.")] = None
+    scheduler: Annotated[str | None, text("ADDRESS", "Run on this Dask cluster.")] = None
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress or notes.")] = False
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter as options, and gather them again."""
+    parameters = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        p.name: p.annotation for p in parameters if is_dataclass(p.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flat = [
+        field.replace(kind=field.KEYWORD_ONLY)
+        for parameter in parameters
+        for field in (fields[parameter.name].values() if parameter.name in groups else [parameter])
+    ]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in fields[name]})
+        command(**given)
+
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {field.name: field.annotation for field in flat}
+    return run
+
+
+def names_in(values: Names) -> list[str]:
+    """An option may be repeated or hold a list; double quotes protect a comma in a name."""
+    return [name for value in values or () for name in next(csv.reader([value]), [])]
+
+
+def pairs(flag: str, items: Names) -> dict[str, Any]:
+    found = {}
+    for item in items or ():
+        name, _, value = item.rpartition("=")
+        if not name or not value:
+            raise InputError(f"{flag} is {item!r}. Give it as NAME=VALUE.")
+        found[name] = value_of(value)
+    return found
+
+
+def value_of(word: str) -> Any:
+    """A number, true, false, none, a list with commas, or else the word itself."""
+    if "," in word:
+        return tuple(value_of(item.strip()) for item in word.strip("()[]").split(",") if item)
+    for parse in (int, float):
+        with suppress(ValueError):
+            return parse(word)
+    return {"true": True, "false": False, "none": None}.get(word.lower(), word)

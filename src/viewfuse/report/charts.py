@@ -1,0 +1,140 @@
+"""Plots of a fit's numbers: weights, the evidence for k, convergence, scores."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
+from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
+from sklearn.utils.validation import check_is_fitted
+
+from viewfuse.errors import InputError
+from viewfuse.insight.tuning import Search
+from viewfuse.methods import MultiViewClustering
+from viewfuse.methods.core.parameters import one_of
+from viewfuse.metrics import contingency
+from viewfuse.report.style import ACCENT, FAINT, INK, axes, colour_bar, name_ticks
+
+MAX_WRITTEN_SIDE = 16
+MAX_TICKS = 40
+
+
+def view_weights(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
+    """A bar for the weight of each view.
+
+    >>> from viewfuse import ViewFuse, datasets
+    >>> len(view_weights(ViewFuse(3).fit(datasets.make_views(90, 3))).patches)
+    3
+    """
+    check_is_fitted(model)
+    count = len(model.view_names_)
+    ax = axes(ax, 5.0, 1.0 + 0.3 * count)
+    bars = ax.barh(range(count), model.view_weights_, height=0.65, color=ACCENT)
+    ax.bar_label(bars, fmt="%.2f", padding=3, size=9)
+    name_ticks(ax.yaxis, model.view_names_)
+    ax.set(xlabel="weight", xlim=(0, 1.15 * model.view_weights_.max()), ylim=(count - 0.4, -0.6))
+    return ax
+
+
+def k_curve(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
+    """The evidence for each number of clusters, with the choice and the runner-up marked.
+
+    >>> from viewfuse import ViewFuse, datasets
+    >>> k_curve(ViewFuse().fit(datasets.make_views(150, 3))).get_xlabel()
+    'number of clusters'
+    """
+    check_is_fitted(model)
+    if (choice := model.k_choice_) is None:
+        raise InputError("The number of clusters was given. Fit with n_clusters='auto' to plot it.")
+    ax = axes(ax)
+    ax.plot(choice.candidates, choice.evidence, ".-", color=ACCENT, linewidth=1.2, markersize=4)
+    for k, role, fill in [
+        (choice.best, "chosen", ACCENT),
+        (choice.runner_up, "runner-up", "white"),
+    ]:
+        if k is not None:
+            evidence = choice.evidence[choice.candidates == k]
+            ax.plot(k, evidence, "o", color=ACCENT, mfc=fill, markersize=9, label=f"{role}: {k}")
+    ax.legend(frameon=False, title=None if choice.has_structure else "no clear structure")
+    ax.set(xlabel="number of clusters", ylabel="evidence")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    low, high = min(choice.candidates), max(choice.candidates)
+    if high > 15 * low:  # else the small numbers, where most answers lie, crowd into a corner
+        ax.set_xscale("log")
+        ax.set_xticks([k for k in (2, 3, 5, 10, 20, 30, 50, 100, 200, 500) if low <= k <= high])
+        ax.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
+    return ax
+
+
+def convergence(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
+    """The objective of a published method after each iteration.
+
+    >>> from viewfuse import LRELAMVSC, datasets
+    >>> convergence(LRELAMVSC(3).fit(datasets.make_views(90, 3))).get_ylabel()
+    'objective'
+    """
+    if not hasattr(model, "objective_"):
+        raise InputError(
+            "The model has no objective. Only MVDALENMF, LRELAMVSC and MVCGE have one, after `fit`."
+        )
+    ax = axes(ax)
+    ax.plot(np.arange(len(model.objective_)) + 1, model.objective_, ".-", color=ACCENT, ms=4)
+    ax.set(xlabel="iteration", ylabel="objective")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return ax
+
+
+def confusion(truth: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """Known classes against clusters, ordered so that the best matches form the diagonal.
+
+    >>> ax = confusion(["b", "b", "a"], [0, 0, 1])
+    >>> [tick.get_text() for tick in ax.get_yticklabels()]
+    ['b', 'a']
+    """
+    counts, classes, clusters = contingency(truth, labels)
+    place = counts.argmax(axis=1) + 0.5  # a class without a match follows its main cluster
+    matched, partners = linear_sum_assignment(counts, maximize=True)
+    place[matched] = partners
+    order = np.argsort(place, kind="stable")
+    counts, classes = counts[order], classes[order]
+    shares = counts / counts.sum(axis=1, keepdims=True)
+
+    ax = axes(ax, 5.4, 4.4)
+    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    for axis, names, most in [(ax.yaxis, classes, MAX_TICKS), (ax.xaxis, clusters, MAX_TICKS // 2)]:
+        shown = np.arange(0, len(names), -(-len(names) // most))
+        name_ticks(axis, names[shown], shown, size=9 if len(shown) <= MAX_WRITTEN_SIDE else 7)
+    if max(counts.shape) <= MAX_WRITTEN_SIDE:
+        size = min(9.0, 330 / len(clusters) / len(str(counts.max())))
+        for row, column in zip(*np.nonzero(counts), strict=True):
+            colour = "white" if shares[row, column] > 0.55 else INK
+            count = str(counts[row, column])
+            ax.text(column, row, count, ha="center", va="center", size=size, color=colour)
+    ax.set(xlabel="cluster", ylabel="known class")
+    ax.spines[:].set_visible(False)
+    colour_bar(ax, image, "share of the class")
+    return ax
+
+
+def sensitivity(search: Search, parameter: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """How the score of a `search` depends on one parameter; by default the first of its grid.
+
+    Each setting is a dot, and a line joins the best ones.
+
+    >>> from viewfuse import MVCGE, datasets, search
+    >>> found = search(MVCGE(3), datasets.make_views(90, 3), {"n_neighbors": [5, 12]})
+    >>> sensitivity(found).get_ylabel()
+    'label-free score'
+    """
+    parameter = next(iter(search.best_params)) if parameter is None else parameter
+    one_of(*search.best_params).check("parameter", parameter)
+    values = [str(value) for value in search.grid[parameter]]
+    places = np.array([values.index(str(setting[parameter])) for setting in search.settings])
+    scores = search.table[search.chosen_by]
+    best = scores.groupby(places).max()
+    ax = axes(ax)
+    ax.plot(places, scores, "o", color=FAINT, markersize=4)
+    ax.plot(best.index, best, "o-", color=ACCENT)
+    name_ticks(ax.xaxis, values)
+    measure = f"{search.chosen_by} (tuned on labels)" if search.used_labels else "label-free score"
+    ax.set(xlabel=parameter, ylabel=measure)
+    return ax

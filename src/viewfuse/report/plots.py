@@ -1,0 +1,18 @@
+"""Plots of a fitted model. Each takes Matplotlib axes as `ax`, or makes some, and returns them."""
+
+from viewfuse.report.charts import confusion, convergence, k_curve, sensitivity, view_weights
+from viewfuse.report.samples import consensus_graph, embedding, markers
+from viewfuse.report.style import cluster_colours, save
+
+__all__ = [
+    "cluster_colours",
+    "confusion",
+    "consensus_graph",
+    "convergence",
+    "embedding",
+    "k_curve",
+    "markers",
+    "save",
+    "sensitivity",
+    "view_weights",
+]

@@ -1,0 +1,218 @@
+"""Plots of the samples themselves: the map, marker heat maps and the consensus graph."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from viewfuse.errors import InputError
+from viewfuse.insight import features
+from viewfuse.insight.findings import fitted_kinds
+from viewfuse.insight.sampling import numbered, rows_of_all_clusters
+from viewfuse.insight.scales import Scale, inspected_rows
+from viewfuse.insight.trust import check_has_labels, fitted_views
+from viewfuse.methods import MultiViewClustering
+from viewfuse.numerics.graphs import adaptive_graph
+from viewfuse.numerics.neighbours import neighbours
+from viewfuse.numerics.rows import take_rows
+from viewfuse.numerics.types import Array
+from viewfuse.report.layout import map_points
+from viewfuse.report.style import FAINT, INK, axes, cluster_colours, colour_bar, name_ticks
+from viewfuse.report.wording import printable
+
+MAP_ROWS, HEAT_ROWS, GRAPH_ROWS, GRAPH_PIXELS = 4000, 600, 3000, 250
+MARKER_ROWS, MARKERS_PER_CLUSTER, MAX_MARKED_CLUSTERS = 24, 8, 100
+Z_LIMIT = 2.5
+MAX_NUMBERED, NUMBER_RADIUS = 150, 0.04  # the radius is a share of the map
+
+
+def embedding(
+    model: MultiViewClustering, colour: ArrayLike | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """A t-SNE map of the embedding, with each cluster's number on it.
+
+    Large data is shown by about 4,000 samples, among which every cluster is present.
+
+    Parameters
+    ----------
+    colour : (n_samples,) array, optional
+        Floats, such as `model.confidence_`, or categories, such as known labels. By default the
+        clusters.
+
+    Examples
+    --------
+    >>> from viewfuse import ViewFuse, datasets
+    >>> ax = embedding(ViewFuse(3).fit(datasets.make_views(90, 3)))
+    >>> [text.get_text() for text in ax.texts]
+    ['0', '1', '2']
+    """
+    check_has_labels(model)
+    if colour is not None and np.shape(colour) != model.labels_.shape:
+        raise InputError(
+            f"colour has shape {np.shape(colour)}. Give one value for each of the "
+            f"{len(model.labels_)} samples."
+        )
+    ax = axes(ax, 5.6, 5.0)
+    rows = rows_of_all_clusters(model.labels_, MAP_ROWS)
+    places, labels = map_points(model.embedding_[rows]), model.labels_[rows]
+    size = float(np.clip(16_000 / len(rows), 5, 36))
+    dots: dict[str, Any] = {"s": size, "linewidths": 0, "rasterized": len(rows) > 500}
+    if colour is None:
+        ax.scatter(*places.T, c=cluster_colours(labels), **dots)
+    elif (values := np.asarray(colour)[rows]).dtype.kind == "f":
+        colour_bar(ax, ax.scatter(*places.T, c=values, cmap="viridis", **dots), "")
+    else:
+        _scatter_categories(ax, places, values, dots)
+    _number_clusters(ax, places, labels)
+    ax.set(xticks=[], yticks=[])
+    ax.spines[:].set_visible(False)
+    return ax
+
+
+def markers(
+    model: MultiViewClustering,
+    X: Any,
+    view: str | None = None,
+    *,
+    table: pd.DataFrame | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A heat map of one view: its markers as rows, and samples in order of cluster as columns.
+
+    Parameters
+    ----------
+    X
+        The data that the model was fitted on. About 600 samples are shown.
+    view : str, optional
+        By default the first.
+    table : DataFrame, optional
+        The outcome of `viewfuse.markers`, if it is at hand.
+
+    Examples
+    --------
+    >>> from viewfuse import ViewFuse, datasets
+    >>> views = datasets.make_views(90, 3)
+    >>> markers(ViewFuse(3).fit(views), views, "view1").get_title("left")
+    'view1'
+    """
+    views = fitted_views(model, X)
+    name = views.names[0] if view is None else view
+    alone = views.select(name)
+    kind = fitted_kinds(model)[views.names.index(name)]
+    if table is None:
+        table = features.markers(alone, model.labels_, preparation=kind)
+    shown = shown_markers(table, name)
+    if shown.empty:
+        raise InputError(f"No feature of view {name!r} differs between clusters.")
+    rows = np.flatnonzero(alone.present[:, 0] & (model.labels_ < MAX_MARKED_CLUSTERS))
+    rows = rows[rows_of_all_clusters(model.labels_[rows], HEAT_ROWS)]
+    rows = rows[np.argsort(model.labels_[rows], kind="stable")]
+    scaled = Scale.fit(inspected_rows(alone, 0), kind)(take_rows(alone.tables[0], rows))
+    values = scaled[:, shown["column"].to_numpy()]
+    frame = pd.DataFrame(values.toarray() if sparse.issparse(values) else values, dtype=float)
+    scores = (frame - frame.mean()) / frame.std().replace(0, 1)
+
+    ax = axes(ax, 6.4, heat_map_height(len(shown)))
+    colours: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -Z_LIMIT, "vmax": Z_LIMIT}
+    image = ax.imshow(scores.T, aspect="auto", interpolation="none", **colours)
+    ax.set_facecolor(FAINT)  # it shows through where a value is missing
+    name_ticks(ax.yaxis, shown["feature"], size=8 if len(shown) < 50 else 7)
+    _cluster_strip(ax, model.labels_[rows], len(rows), 0.1 / heat_map_height(len(shown)))
+    colour_bar(ax, image, "z-score")
+    ax.set_title(printable(name, 50), loc="left", size=11, parse_math=False, usetex=False)
+    return ax
+
+
+def shown_markers(table: pd.DataFrame, view: str) -> pd.DataFrame:
+    """The strongest few of each cluster. A feature is shown once, with its best cluster."""
+    own = table[(table["view"] == view) & (table["cluster"] < MAX_MARKED_CLUSTERS)]
+    count = int(np.clip(MARKER_ROWS // max(own["cluster"].nunique(), 1), 1, MARKERS_PER_CLUSTER))
+    best = own.sort_values("effect_size", ascending=False, kind="stable").drop_duplicates("column")
+    return best.groupby("cluster").head(count).sort_values("cluster", kind="stable")
+
+
+def heat_map_height(n_features: int) -> float:
+    return 1.3 + n_features * (0.135 if n_features < 50 else 0.11)
+
+
+def consensus_graph(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
+    """The links between samples, in order of cluster. Clear clusters are blocks on the diagonal.
+
+    For `MVCGE` this is its learned graph, and otherwise the neighbour graph of the embedding.
+
+    Examples
+    --------
+    >>> from viewfuse import MVCGE, datasets
+    >>> consensus_graph(MVCGE(3).fit(datasets.make_views(90, 3))).images[0].get_array().shape
+    (90, 90)
+    """
+    check_has_labels(model)
+    if hasattr(model, "graph_"):
+        graph, labels = model.graph_, model.labels_[model.sample_indices_]
+    else:
+        rows = rows_of_all_clusters(model.labels_, GRAPH_ROWS)
+        graph, labels = adaptive_graph(*neighbours(model.embedding_[rows], 16)), model.labels_[rows]
+    n, size = len(labels), min(len(labels), GRAPH_PIXELS)
+    order = np.lexsort((np.random.default_rng(0).random(n), labels))
+    pixels = sparse.csr_array((np.ones(n), (np.arange(n) * size // n, order)), shape=(size, n))
+    density = pixels @ abs(graph) @ pixels.T
+    density = density.toarray() if sparse.issparse(density) else density
+    density /= np.quantile(density[density > 0], 0.9)
+
+    ax = axes(ax, 4.8, 4.4)
+    image = ax.imshow(density, cmap="Greys", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    ax.set_yticks([])
+    _cluster_strip(ax, labels[order], size, 0.025, lines=False)
+    colour_bar(ax, image, "relative link weight")
+    return ax
+
+
+def _scatter_categories(ax: Axes, places: Array, values: Array, dots: dict[str, Any]) -> None:
+    names, codes = numbered(np.where(pd.isna(values), "unknown", values.astype(str)), len(values))
+    ax.scatter(*places.T, c=cluster_colours(codes), **dots)
+    if len(names) <= 30:
+        keys = [ax.scatter([], [], color=colour) for colour in cluster_colours(range(len(names)))]
+        legend = ax.legend(keys, names, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+        for text in legend.get_texts():
+            text.set(text=printable(text.get_text(), 28), parse_math=False, usetex=False)
+
+
+def _number_clusters(ax: Axes, places: Array, labels: Array) -> None:
+    """A number stands on a wide cluster, and just above one that it would hide."""
+    clusters = np.unique(labels)[:MAX_NUMBERED]
+    size = 10 if len(clusters) <= 30 else 7
+    style: dict[str, Any] = {"size": size, "ha": "center", "color": INK, "weight": "bold"}
+    box = {"boxstyle": "round,pad=0.2,rounding_size=0.5", "fc": "white", "lw": 0, "alpha": 0.85}
+    extent = np.maximum(np.ptp(places, axis=0), 1e-9)
+    for cluster in clusters:
+        members = places[labels == cluster]
+        # A member, because the median of a cluster in two pieces may lie between them.
+        middle = members[np.abs(members - np.median(members, axis=0)).sum(axis=1).argmin()]
+        is_near = np.linalg.norm((members - middle) / extent, axis=1) < NUMBER_RADIUS
+        if is_near.mean() < 0.6:
+            ax.annotate(str(cluster), middle, va="center", bbox=box, **style)
+        else:
+            top = middle[0], members[is_near, 1].max()
+            ax.annotate(str(cluster), top, (0, 4), textcoords="offset points", **style)
+
+
+def _cluster_strip(ax: Axes, labels: Array, width: int, height: float, lines: bool = True) -> None:
+    """Colours and numbers under an image `width` pixels wide, whose columns are sorted labels."""
+    clusters, sizes = np.unique(labels, return_counts=True)
+    edges = np.r_[0, sizes.cumsum()] * width / len(labels) - 0.5
+    where = ax.get_xaxis_transform()
+    spans, colours = list(zip(edges, np.diff(edges), strict=False)), cluster_colours(clusters)
+    ax.broken_barh(spans, (-1.2 * height, height), color=colours, transform=where, clip_on=False)
+    if lines and len(clusters) <= 30:
+        ax.vlines(edges[1:-1], 0, 1, transform=where, color="white", linewidth=1)
+    middles, named = (edges[:-1] + edges[1:]) / 2, [0]
+    for at in range(1, len(clusters)):  # numbers that would run into each other are left out
+        if middles[at] - middles[named[-1]] > width * 0.022 * len(str(clusters[at])):
+            named.append(at)
+    name_ticks(ax.xaxis, clusters[named], middles[named], size=9)
+    ax.tick_params(axis="x", pad=12)
+    ax.set(xlim=(edges[0], edges[-1]), xlabel="samples, by cluster")
+    ax.spines[:].set_visible(False)

@@ -1,0 +1,86 @@
+"""The colours and manners that all plots share. Matplotlib's global settings are left alone."""
+
+from collections.abc import Iterable
+from os import PathLike
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from viewfuse.numerics.types import Array
+from viewfuse.report.wording import printable
+
+# Petroff's ten colours, which stay apart under the common kinds of colour blindness.
+_PALETTE = to_rgba_array(
+    [
+        *("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6"),
+        *("#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"),
+    ]
+)[:, :3]
+_COLOURS = np.vstack([_PALETTE, 0.6 * _PALETTE, 0.45 + 0.55 * _PALETTE])
+_EDITABLE_TEXT: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
+INK, FAINT, ACCENT = "#27303b", "#b4bcc6", "#2c5f8f"
+NAME_LENGTH = 28
+
+
+def cluster_colours(clusters: ArrayLike) -> Array:
+    """The (n, 3) RGB colours of cluster numbers, the same in every plot.
+
+    After ten clusters the colours return darker, then lighter; plots also print the numbers.
+
+    >>> cluster_colours([0, 1, 0]).shape
+    (3, 3)
+    """
+    return np.asarray(_COLOURS[np.asarray(clusters) % len(_COLOURS)])
+
+
+class EditableFigure(Figure):
+    """A figure whose `savefig` keeps text as text."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with mpl.rc_context(_EDITABLE_TEXT):
+            super().savefig(*args, **kwargs)
+
+
+def save(plot: Axes | Figure, path: str | PathLike[str], **options: Any) -> None:
+    """Save any figure, or the figure of some axes, with text that PDF and SVG editors can change.
+
+    Figures that the plot functions made themselves do the same in their own `savefig`.
+    """
+    figure: Any = plot.figure
+    with mpl.rc_context(_EDITABLE_TEXT):
+        figure.figure.savefig(path, **options)
+
+
+def axes(ax: Axes | None, width: float = 5.0, height: float = 3.4) -> Axes:
+    """The caller's axes, or new ones of this size in inches."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        options: dict[str, Any] = {"figsize": (width, height), "layout": "constrained"}
+        ax = pyplot.figure(FigureClass=EditableFigure, **options).add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def name_ticks(
+    axis: Axis, names: Iterable[Any], positions: ArrayLike | None = None, **style: Any
+) -> None:
+    """Label ticks with users' names, which are never read as mathematics."""
+    labels = [printable(name, NAME_LENGTH) for name in names]
+    positions = range(len(labels)) if positions is None else positions
+    axis.set_ticks(positions, labels, parse_math=False, usetex=False, **style)
+    axis.set_tick_params(length=0)
+
+
+def colour_bar(ax: Axes, image: Any, label: str) -> None:
+    """Inside the caller's axes, so that their layout is not rearranged."""
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.025, 0, 0.025, 1)))
+    bar.set_label(label, size=9)
+    bar.ax.tick_params(labelsize=8, length=2)
+    bar.outline.set_visible(False)  # type: ignore[operator]

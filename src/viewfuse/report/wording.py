@@ -1,0 +1,90 @@
+"""Names and findings as text, for plots, the page and the terminal alike."""
+
+from typing import Any
+
+MEASURES = {
+    "accuracy": "Accuracy",
+    "nmi": "NMI",
+    "ari": "ARI",
+    "rand": "Rand",
+    "purity": "Purity",
+    "f_score": "F-score",
+}
+STRONG_LINK = 0.5
+SIGNIFICANT = 0.01
+UNSTABLE = 0.6
+MAX_LISTED = 8
+
+Summary = dict[str, Any]
+
+
+def printable(name: Any, limit: int | None = None) -> str:
+    """Spell out control characters, and cut a long name in the middle."""
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(name))
+    if limit is None or len(text) <= limit:
+        return text
+    return f"{text[: limit - limit // 3 - 1]}…{text[-(limit // 3) :]}"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def listed(items: list[Any]) -> str:
+    words = [printable(item, 40) for item in items[:MAX_LISTED]]
+    words += [f"{len(items) - MAX_LISTED} more"] * (len(items) > MAX_LISTED)
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def lacks_structure(summary: Summary) -> bool:
+    return bool(summary.get("k_choice")) and not summary["k_choice"]["has_structure"]
+
+
+def headline(summary: Summary) -> str:
+    samples = counted(summary["n_samples"], "sample")
+    if lacks_structure(summary):
+        return f"No clear cluster structure in {samples}"
+    return f"{counted(summary['n_clusters'], 'cluster')} in {samples}"
+
+
+def how_many(summary: Summary) -> str:
+    choice = summary["k_choice"]
+    if choice is None:
+        return "The number of clusters was given, not chosen from the data."
+    if not choice["has_structure"]:
+        most = max(choice["candidates"])
+        return f"No number of clusters up to {most} fits clearly better than one group."
+    tried = f"{min(choice['candidates'])} to {max(choice['candidates'])}"
+    runner_up = "" if choice["runner_up"] is None else f"; the runner-up is {choice['runner_up']}"
+    return f"The number of clusters was chosen from {tried}{runner_up}."
+
+
+def cautions(summary: Summary) -> list[str]:
+    """What a reader should know before relying on the clusters."""
+    found = []
+    if lacks_structure(summary):
+        found.append(
+            f"The data looks like one cloud. The {summary['n_clusters']} clusters are one way "
+            "to split it, and are not evidence of distinct groups."
+        )
+    followed = [
+        row["covariate"]
+        for row in summary["covariates"] or ()
+        if (row["strength"] or 0) >= STRONG_LINK and row["p_value"] < SIGNIFICANT
+    ]
+    if followed:
+        found.append(
+            f"The clusters follow {listed(followed)} strongly. "
+            "Check that they do not reflect a technical effect."
+        )
+    unstable = [
+        row["cluster"]
+        for row in summary["clusters"]
+        if row.get("stability") is not None and row["stability"] < UNSTABLE
+    ]
+    if unstable:
+        noun = "cluster" if len(unstable) == 1 else "clusters"
+        found.append(f"Resampling does not bring back {noun} {listed(unstable)} reliably.")
+    if summary["search"] and summary["search"]["used_labels"]:
+        found.append("The parameters were tuned on the known labels, so the scores are optimistic.")
+    return found
