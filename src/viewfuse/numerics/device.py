@@ -111,6 +111,9 @@ def squared_norms(table: Table) -> Array:
 
 def largest(scores: Array, count: int) -> tuple[Array, Array]:
     """The columns and values of each row's `count` largest scores, descending."""
+    if count == 1:
+        columns = scores.argmax(axis=1, keepdims=True).astype(np.int32)
+        return columns, np.take_along_axis(scores, columns, axis=1).astype(np.float32)
     indices = np.empty((len(scores), count), np.int32)
     best = np.empty((len(scores), count), np.float32)
     largest_in_rows(np.ascontiguousarray(scores, np.float32), indices, best)

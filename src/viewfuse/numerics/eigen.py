@@ -6,12 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from viewfuse.numerics.device import gram, project
-from viewfuse.numerics.linalg import TINY, descending_eigh, fix_signs
+from viewfuse.numerics.linalg import TINY, descending_eigh, fix_signs, row_norms
 from viewfuse.numerics.types import Array, Table
 
 MAX_GROWTH = 1e4  # how far a filter may favour one direction before float32 loses the others
 MAX_DEGREE = 40
 MAX_ROUNDS = 25
+TOLERANCE = 0.03  # a residual, against its eigenvalue and against the spread of those in the block
 
 
 def leading_eigenpairs(
@@ -20,34 +21,50 @@ def leading_eigenpairs(
     count: int,
     rng: np.random.Generator,
     *,
-    lowest: float = 0.0,
-    tolerance: float = 1e-3,
+    radius: float | None = None,
+    known: Array | None = None,
 ) -> tuple[Array, Array]:
     """The largest eigenvalues of a symmetric operator, descending, and their float32 vectors.
 
     This is Chebyshev-filtered subspace iteration. Working on a block, it finds repeated
-    eigenvalues, which Lanczos misses. `lowest` bounds the spectrum from below. A vector is done
-    when its residual is within `tolerance` of its eigenvalue.
+    eigenvalues, which Lanczos misses. The operator is positive semi-definite, unless `radius`
+    bounds its spectrum on both sides. `known` holds orthonormal eigenvectors to leave out.
     """
-    width = 8 * ((count + max(count // 4, 4)) // 8 + 1)
-    if size <= max(3 * width, 96):
-        values, vectors = descending_eigh(times(np.eye(size, dtype=np.float32)))
+
+    def deflated(block: Array) -> Array:
+        return block if known is None else block - project(known, gram(known, block))
+
+    lowest = -radius if radius else 0.0
+    width = 16 * ((count + max(count // 8, 4)) // 16 + 1)
+    if size <= max(2 * width, 96) + (0 if known is None else known.shape[1]):
+        matrix = deflated(times(np.eye(size, dtype=np.float32)))
+        if known is not None:
+            matrix += (lowest - 1) * known @ known.T
+        values, vectors = descending_eigh(matrix)
         return values[:count], fix_signs(vectors[:, :count]).astype(np.float32)
 
     basis = rng.random((size, width), np.float32) - np.float32(0.5)
     for round_ in range(MAX_ROUNDS):
+        basis = deflated(basis)
         image = times(basis)
         values, rotation = _ritz_pairs(basis, image)
         basis, image = project(basis, rotation), project(image, rotation)
-        wanted = values[:count]
-        errors = np.linalg.norm((image - basis * values.astype(np.float32))[:, :count], axis=0)
-        floor = 1e-5 * abs(values[0])  # rounding leaves this much
-        if (errors <= tolerance * np.abs(wanted) + floor).all():
+        errors = row_norms((image - basis * values.astype(np.float32)).T[:count])
+        floor = 2e-6 * np.abs(values).max()  # rounding leaves this much
+        scales = np.minimum(np.abs(values[:count]), values[0] - values[-1])
+        if (errors <= TOLERANCE * scales + floor).all():
             break
-        # Before the first filter, the estimates say nothing of the largest eigenvalue.
-        top = values[0] if round_ else None
+        # Until it has been filtered, a random block says nothing of the largest eigenvalue.
+        top = radius or (values[0] if round_ else None)
         basis = _filter(times, basis, image, lowest, max(values[-1], lowest + floor), top)
     return values[:count], fix_signs(basis[:, :count])
+
+
+def leading_axes(matrix: Array, count: int) -> Array:
+    """The leading eigenvectors of a small positive semi-definite matrix, without null ones."""
+    matrix, rng = (matrix / (np.trace(matrix) + TINY)).astype(np.float32), np.random.default_rng(0)
+    values, axes = leading_eigenpairs(lambda block: matrix @ block, len(matrix), count, rng)
+    return axes[:, : max((values > 1e-6 * values[0]).sum(), 1)]
 
 
 def principal_axes(
@@ -79,7 +96,7 @@ def principal_axes(
         times = lambda block: forward(backward(block))  # noqa: E731
     else:
         times = lambda block: backward(forward(block))  # noqa: E731
-    squares, vectors = leading_eigenpairs(times, side, min(count, side), rng, tolerance=2e-2)
+    squares, vectors = leading_eigenpairs(times, side, min(count, side), rng)
     kept = squares > max(1e-6 * squares[0], TINY)
     values, vectors = np.sqrt(squares[kept]), vectors[:, kept]
     return values, fix_signs(backward(vectors) / values.astype(np.float32)) if is_wide else vectors

@@ -1,5 +1,7 @@
 """Sparse neighbour graphs and their spectral embedding."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -67,15 +69,9 @@ def spectral_embedding(
     if n_parts == k:
         return np.ones(k), known
 
-    def times(block: Array) -> Array:
-        """Adding I makes the spectrum positive; the known vectors go to its bottom."""
-        image = project(affinity, block)
-        image += block
-        image -= known @ (2 * (known.T @ block))
-        return image
-
-    values, vectors = leading_eigenpairs(times, n, k - n_parts, rng, tolerance=2e-4)
-    return np.r_[np.ones(n_parts), values - 1], np.hstack([known, vectors])
+    times = partial(project, affinity)
+    values, vectors = leading_eigenpairs(times, n, k - n_parts, rng, radius=1, known=known)
+    return np.r_[np.ones(n_parts), values], np.hstack([known, vectors])
 
 
 def spectral_labels(points: Array, k: int, rng: np.random.Generator) -> Array:

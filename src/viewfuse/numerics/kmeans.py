@@ -10,7 +10,6 @@ from viewfuse.numerics.kernels import compiled
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array
 
-SEEDING_ROWS_PER_CLUSTER = 200
 SETTLED = 1e-4  # the relative fall in cost at which a run stops
 
 
@@ -22,7 +21,8 @@ def kmeans(
     Rows must come in random order, since the first ones supply the seeds.
     """
     points = np.ascontiguousarray(points - points.mean(axis=0), np.float32)
-    columns = np.ascontiguousarray(points[: max(SEEDING_ROWS_PER_CLUSTER * k, 2048)].T)
+    # Seeding costs k times its rows, so few clusters can afford rows enough to see rare groups.
+    columns = np.ascontiguousarray(points[: max(20 * k, 2**15 // k)].T)
 
     def run(draws: Array) -> tuple[Array, float]:
         return lloyd(points, points[_seed_rows(columns, draws)], max_iter)

@@ -180,7 +180,7 @@ class MultiViewClustering(
         return self.assign(X).embedding
 
     def score(self, X: Any, y: Any = None) -> float:
-        """How well the predicted clusters fit `X`, without labels: about 0 by chance, at most 1.
+        """How well the predicted clusters fit `X`, without labels. The best possible is 1.
 
         Scores compare across methods and parameters, for the same data and number of clusters.
         """

@@ -148,8 +148,12 @@ def shared_axes(covariance: Array, blocks: list[slice]) -> Array:
     discounted = covariance.copy()
     for block in blocks:
         discounted[block, block] *= OWN_VARIANCE
-    values, axes = descending_eigh(discounted)
-    return fix_signs(axes[:, : max((values > 1e-6 * values[0]).sum(), 1)]).astype(np.float32)
+    used = np.flatnonzero(np.diag(covariance) > 0)
+    values, vectors = descending_eigh(discounted[np.ix_(used, used)])
+    axes = np.zeros((len(covariance), max((values > 1e-6 * values[:1]).sum(), 1)), np.float32)
+    if used.size:
+        axes[used] = fix_signs(vectors[:, : axes.shape[1]])
+    return axes
 
 
 def _owners(blocks: list[slice]) -> Array:

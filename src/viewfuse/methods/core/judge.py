@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import entr
 
 from viewfuse.numerics.device import gram, project, squared_norms
 from viewfuse.numerics.kmeans import lloyd
@@ -11,16 +12,16 @@ from viewfuse.numerics.types import Array
 
 SCORE_RIDGE, REFINE_RIDGE = 0.1, 1.0  # in units of the mean eigenvalue of the codes
 JUDGING_NEIGHBOURS = 10
-UNANIMOUS_NEIGHBOURS = 8
+COHESION, PREDICTABILITY, EVENNESS = 0.5, 0.2, 0.28
 REFINE_ROUNDS = 6
 
 
 class Judge:
-    """Asks two things of a partition, each corrected for chance.
+    """Asks three things of a partition.
 
-    Do neighbours share a cluster (modularity)? Can a sample's cluster be predicted by a linear
-    model that has not seen that sample (leave-one-out R squared)? The first alone favours
-    chains and the second alone favours specks, so their mean is the score.
+    Cohesion: do neighbours share a cluster more often than by chance? Predictability: can a linear
+    model that has not seen a sample tell its cluster (leave-one-out R squared)? Evenness, the entropy
+    of the sizes, stops specks from winning: they pass both tests.
     """
 
     def __init__(self, codes: Array, neighbour_lists: Sequence[Array], softening: float) -> None:
@@ -33,22 +34,25 @@ class Judge:
             ridge: np.square(self._scores) @ self._inverse(ridge) + np.float32(1 / len(codes))
             for ridge in (SCORE_RIDGE, REFINE_RIDGE)
         }
-        self._neighbour_lists, self._softening = neighbour_lists, softening
+        self._neighbour_lists = neighbour_lists
+        # In a few dimensions, flat borders are too much to ask.
+        self._weights = COHESION, PREDICTABILITY / (1 + softening), EVENNESS
 
     def score(self, labels: Array) -> float:
-        linked = modularity(labels, self._neighbour_lists)
-        # In a few dimensions, flat borders are too much to ask: there, neighbours predict.
-        attainable = 1 - np.square(np.bincount(labels) / len(labels)).sum()
-        unbroken = float(np.clip(linked / (attainable + TINY), 0, 1)) ** UNANIMOUS_NEIGHBOURS
-        predicted = self.predictability(labels) + self._softening * unbroken
-        return (linked + predicted / (1 + self._softening)) / 2
+        """The weighted mean of the three measures; 1 at most."""
+        shares = np.bincount(labels) / len(labels)
+        if shares.max() == 1:
+            return 0.0
+        cohesion = modularity(labels, self._neighbour_lists) / (1 - np.square(shares).sum())
+        # Among a few clusters one is often dominant, so evenness counts in full only from ten.
+        evenness = entr(shares).sum() / np.log(max(len(shares), 10))
+        measures = cohesion, self.predictability(labels), evenness
+        return float(np.average(measures, weights=self._weights))
 
     def predictability(self, labels: Array) -> float:
         shares = np.bincount(labels) / len(labels)
         errors = self._left_out_predictions(labels, SCORE_RIDGE)
         errors[np.arange(len(labels)), labels] -= 1
-        if shares.max() == 1:
-            return 0.0
         return float(1 - (squared_norms(errors.T) / (1 - shares)).sum() / len(labels))
 
     def refine(self, labels: Array) -> Array:

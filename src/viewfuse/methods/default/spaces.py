@@ -7,6 +7,7 @@ import numpy as np
 from viewfuse.methods.core.fusion import WHITEN, Fusion, shared_axes
 from viewfuse.methods.core.predictor import Rows
 from viewfuse.numerics.device import gram, project
+from viewfuse.numerics.eigen import leading_axes
 from viewfuse.numerics.linalg import TINY, descending_eigh, even_lengths, fix_signs, unit_rows
 from viewfuse.numerics.types import Array
 
@@ -78,7 +79,7 @@ class SpaceMaker:
         return scales
 
     def _principal(self, transform: Array, count: int) -> Space:
-        axes = descending_eigh(transform.T @ self._covariance @ transform)[1][:, :count]
+        axes = leading_axes(transform.T @ self._covariance @ transform, count)
         return self._space(fix_signs(transform @ axes), self._codes, self._covariance)
 
     def _space(
