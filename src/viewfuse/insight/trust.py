@@ -64,7 +64,8 @@ def view_support(X: Any, labels: ArrayLike, *, preparation: Any = "auto") -> pd.
     """How well each view alone recovers the clusters: 0 by chance, 1 at most.
 
     Each sample's nearest neighbours in that view vote on its cluster. Support is Cohen's kappa
-    between these votes and the labels, on a sample of the rows that have the view.
+    between these votes and the labels, on a sample of the rows that have the view. A view that
+    helped to form the clusters scores above 0 even in noise, so compare views with each other.
 
     Examples
     --------

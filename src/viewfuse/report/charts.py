@@ -79,6 +79,7 @@ def convergence(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     ax = axes(ax)
     ax.plot(np.arange(len(model.objective_)) + 1, model.objective_, ".-", color=ACCENT, ms=4)
     ax.set(xlabel="iteration", ylabel="objective")
+    ax.ticklabel_format(axis="y", useOffset=False)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return ax
 

@@ -9,7 +9,7 @@ from viewfuse.numerics.neighbours import neighbours
 from viewfuse.numerics.threads import claim_cores
 from viewfuse.numerics.types import Array
 
-NEIGHBOURS = 20
+NEIGHBOURS = 40
 REPELLERS = 128
 ROUNDS = 300
 FIRST_PULL, LAST_PULL = 12.0, 1.2  # above 1, attraction leaves gaps between clusters

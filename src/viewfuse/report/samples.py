@@ -191,11 +191,11 @@ def _number_clusters(ax: Axes, places: Array, labels: Array) -> None:
         members = places[labels == cluster]
         # A member, because the median of a cluster in two pieces may lie between them.
         middle = members[np.abs(members - np.median(members, axis=0)).sum(axis=1).argmin()]
-        is_near = np.linalg.norm((members - middle) / extent, axis=1) < NUMBER_RADIUS
-        if is_near.mean() < 0.6:
+        distances = np.linalg.norm((members - middle) / extent, axis=1)
+        if np.median(distances) > NUMBER_RADIUS:
             ax.annotate(str(cluster), middle, va="center", bbox=box, **style)
         else:
-            top = middle[0], members[is_near, 1].max()
+            top = middle[0], members[distances <= 2 * NUMBER_RADIUS, 1].max()
             ax.annotate(str(cluster), top, (0, 4), textcoords="offset points", **style)
 
 
@@ -209,7 +209,8 @@ def _cluster_strip(ax: Axes, labels: Array, width: int, height: float, lines: bo
     if lines and len(clusters) <= 30:
         ax.vlines(edges[1:-1], 0, 1, transform=where, color="white", linewidth=1)
     middles, named = (edges[:-1] + edges[1:]) / 2, [0]
-    for at in range(1, len(clusters)):  # numbers that would run into each other are left out
+    step = 1 if len(clusters) <= 20 else 5 if len(clusters) <= 60 else 10
+    for at in range(step, len(clusters), step):  # numbers that would collide are left out
         if middles[at] - middles[named[-1]] > width * 0.022 * len(str(clusters[at])):
             named.append(at)
     name_ticks(ax.xaxis, clusters[named], middles[named], size=9)

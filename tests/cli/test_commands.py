@@ -1,0 +1,168 @@
+import inspect
+import json
+from pathlib import Path
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import viewfuse as vf
+from viewfuse.cli.options import Reading
+
+CLUSTER = "cluster rna.csv protein.csv -o out"
+
+
+def summary(folder="out"):
+    return json.loads(Path(folder, "summary.json").read_text())
+
+
+def labels(folder="out"):
+    return pd.read_csv(Path(folder, "labels.csv"), index_col="sample")["cluster"]
+
+
+def test_the_demo_shows_the_gain_and_replaces_only_itself(run):
+    assert "together" in run("demo", draw=True).stdout
+    together, *alone = (row["accuracy"] for row in summary("viewfuse-demo")["comparison"])
+    assert together == summary("viewfuse-demo")["scores"]["accuracy"] > max(alone) + 0.05
+    assert "Side by side" in Path("viewfuse-demo/report.html").read_text("utf-8")
+    run("demo")
+    run(CLUSTER)
+    assert "exists already" in run("demo -o out", code=1).stderr
+
+
+def test_cluster_gives_what_python_gives(run):
+    result = run(f"{CLUSTER} --truth truth.csv --covariates truth.csv --stability --seed 4")
+    model = vf.ViewFuse(random_state=4).fit(vf.read_views("rna.csv", "protein.csv"))
+    assert_array_equal(labels(), model.labels_)
+    assert summary()["seed"] == 4
+    assert summary()["covariates"][0]["strength"] > 0.9
+    assert min(row["stability"] for row in summary()["clusters"]) > 0.9
+    assert result.stdout.startswith("3 clusters in 90 samples")
+    assert f"accuracy {summary()['scores']['accuracy']:.3f}" in result.stdout
+    assert "80 in rna and protein\n  10 in rna" in result.stderr
+    assert len(result.stderr.splitlines()) < 15
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--k-range 4 5", {"k_range": [4, 5], "n_clusters": "auto"}),
+        ("-k 2 --weight rna=3", {"n_clusters": 2, "view_weights": {"rna": 3}}),
+        (
+            "--preparation rna=reduced,continuous",
+            {"preparation": {"rna": "reduced", "protein": "continuous"}},
+        ),
+        (
+            "--method mvdale-nmf -p layers=6 -p repulsion=false -p graph_weight=0.5",
+            {"layers": [6], "repulsion": False, "graph_weight": 0.5},
+        ),
+        ("--method lre-lamvsc -p temperature=inf", {"temperature": "inf"}),
+        ("-p cuts=k-means,merging", {"cuts": ["k-means", "merging"]}),
+    ],
+)
+def test_options_reach_the_estimator(run, options, expected):
+    assert run(f"{CLUSTER} -q {options}").stderr == ""
+    assert {name: summary()["parameters"][name] for name in expected} == expected
+
+
+def test_a_search_on_labels_is_marked(run):
+    result = run(f"{CLUSTER} -k 3 --method mvcge -p alpha=2 --search truth --truth truth.csv")
+    assert "tuned on the known labels" in result.stdout
+    assert summary()["search"]["used_labels"]
+    assert summary()["parameters"]["alpha"] == 2
+
+
+def test_every_reading_option_is_a_flag(run):
+    options = set(inspect.signature(vf.read_views).parameters) - {"paths"}
+    assert set(Reading().keywords()) == options
+    assert Reading().keywords()["transpose"] is Reading().keywords()["header"] is None
+    pd.read_csv("rna.csv", index_col=0).T.to_csv("turned.csv")
+    for flags in "--transpose", "--transpose-only turned.csv":
+        run(f"cluster turned.csv {flags} --exclude rna_0,rna_1 -k 3 -o out --overwrite")
+        assert (len(labels()), summary()["input"]["views"][0]["n_features"]) == (90, 10)
+
+
+def test_predict_takes_one_sample_with_one_view(run):
+    run(CLUSTER)
+    pd.read_csv("rna.csv")[20:21].to_csv("new.csv", index=False)
+    assert "Assigned 1 sample" in run("predict out/model.npz new.csv -o later").stdout
+    assert labels("later").to_dict() == {"P20": labels()["P20"]}
+
+
+def test_compare_prints_and_writes_its_table(run):
+    printed = run("compare rna.csv protein.csv -k 3 --truth truth.csv -o out").stdout
+    table = pd.read_csv("out/comparison.csv", index_col="method")
+    assert len(table) == 7
+    assert all(method in printed for method in table.index)
+    assert "F-score" in printed
+    assert pd.read_csv("out/comparison_labels.csv")["sample"][89] == "P89"
+
+
+def test_an_annotated_copy_is_matched_on_id(run):
+    rna = pd.read_csv("rna.csv", index_col=0)[::-1]
+    anndata.AnnData(rna).write("cells.h5ad")
+    run("cluster protein.csv cells.h5ad --annotate -o out")
+    copied = anndata.read_h5ad("out/annotated.h5ad").obs["viewfuse"].astype(int)
+    assert_array_equal(copied, labels()[rna.index])
+
+
+def test_names_stay_text_in_the_terminal(run):
+    frame = pd.read_csv("rna.csv", index_col=0).add_prefix("\x1b[2J[b]")
+    frame.to_csv("[red]:smile:.csv")
+    result = run("cluster [red]:smile:.csv -o out")
+    assert all("[red]:smile:" in stream for stream in (result.stdout, result.stderr))
+    assert r"\x1b[2J[b]rna_" in result.stdout
+    assert "\x1b" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("cluster absent.csv -o out", "absent.csv"),
+        (f"{CLUSTER} -k 91", "too few for 91"),
+        (f"{CLUSTER} -k three", "'three'"),
+        (f"{CLUSTER} --k-range 5 2", "k_range"),
+        (f"{CLUSTER} --method pca", "'mvcge'"),
+        (f"{CLUSTER} -p depth=3", "'depth'"),
+        (f"{CLUSTER} -p depth", "NAME=VALUE"),
+        (f"{CLUSTER} --weight dna=2", "'dna'"),
+        (f"{CLUSTER} --weight rna=2 --method mvcge", "--weight"),
+        (f"{CLUSTER} --preparation rna=raw", "'raw'"),
+        (f"{CLUSTER} --search truth --method mvcge", "--truth"),
+        (f"{CLUSTER} --annotate", "h5ad"),
+        (f"{CLUSTER} --device tpu", "'cuda'"),
+        (f"{CLUSTER} --covariates absent.csv", "absent.csv"),
+        ("cluster rna.csv -o truth.csv", "could not be written"),
+        ("predict rna.csv rna.csv -o out", "not a viewfuse model"),
+        ("compare rna.csv --methods pca", "'k-means'"),
+    ],
+)
+def test_bad_input_gets_one_message(run, line, message):
+    result = run(f"{line} --quiet", code=1)
+    assert result.stdout == ""
+    assert result.stderr.startswith("Error: ")
+    assert result.stderr.count("\n") == 1
+    assert message in result.stderr
+    assert not Path("out").exists()
+
+
+def test_the_output_is_checked_before_reading(run):
+    run(CLUSTER)
+    assert "exists already" in run("cluster absent.csv -o out", code=1).stderr
+    assert "is an input" in run(f"{CLUSTER} --truth out/labels.csv --overwrite", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "n_samples"),
+    [
+        ("brca/mrna.csv brca/mirna.csv brca/protein.csv", 220),
+        ("mat/3sources_incomplete.mat", 416),
+        ("singlecell/pbmc_10x.h5", 892),
+    ],
+)
+def test_published_files_get_a_label_for_every_sample(run, shared, files, n_samples):
+    run(" ".join(["cluster -o out", *(f"'{shared}/inputs/{f}'" for f in files.split())]), draw=True)
+    assert_array_equal(np.unique(labels()), range(summary()["n_clusters"]))
+    assert len(labels()) == n_samples

@@ -1,0 +1,92 @@
+import matplotlib as mpl
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from sklearn.neighbors import NearestNeighbors
+
+import viewfuse as vf
+from viewfuse import plots
+from viewfuse.insight.sampling import rows_of_all_clusters
+from viewfuse.report.layout import map_points
+
+NAME = r"$\x$"  # Matplotlib fails on this if it reads it as mathematics
+DATA = vf.datasets.make_views(150, 3, (4, 8), proportions=(3, 2, 1), absent=0.1)
+VIEWS = vf.Views(DATA.tables, names=[NAME, "b"], features=[[f"{NAME}{f}" for f in range(4)], None])
+TRUTH = np.array([NAME, "_b", None])[DATA.truth]
+PLOTS = {
+    "embedding": lambda found, ax: plots.embedding(found.model, ax=ax),
+    "by value": lambda found, ax: plots.embedding(found.model, found.model.confidence_, ax=ax),
+    "by class": lambda found, ax: plots.embedding(found.model, TRUTH, ax=ax),
+    "markers": lambda found, ax: plots.markers(found.model, VIEWS, ax=ax),
+    "weights": lambda found, ax: plots.view_weights(found.model, ax=ax),
+    "k": lambda found, ax: plots.k_curve(found.model, ax=ax),
+    "convergence": lambda found, ax: plots.convergence(found.model, ax=ax),
+    "graph": lambda found, ax: plots.consensus_graph(found.model, ax=ax),
+    "confusion": lambda found, ax: plots.confusion(TRUTH, found.model.labels_, ax=ax),
+    "sensitivity": lambda found, ax: plots.sensitivity(found, ax=ax),
+}
+
+
+@pytest.fixture(scope="module")
+def found():
+    return vf.search(vf.MVCGE(), VIEWS, {"n_neighbors": [12, 5]})
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
+
+
+@pytest.mark.parametrize("name", PLOTS)
+def test_plots_draw_on_the_given_axes_with_names_as_text(name, found, ax, tmp_path):
+    before = dict(dict.items(mpl.rcParams))
+    assert PLOTS[name](found, ax) is ax
+    assert ax.has_data()
+    assert ax.figure.axes == [ax]
+    plots.save(ax, tmp_path / "plot.svg")
+    picture = (tmp_path / "plot.svg").read_text()
+    assert "<text" in picture
+    assert (f">{NAME}" in picture) == (name in ("by class", "markers", "weights", "confusion"))
+    assert dict(dict.items(mpl.rcParams)) == before
+
+
+def test_new_figures_save_editable_pdf(found, tmp_path):
+    figure = plots.view_weights(found.model).figure
+    figure.savefig(tmp_path / "plot.pdf")
+    pyplot.close(figure)
+    assert b"/FontFile2" in (tmp_path / "plot.pdf").read_bytes()
+
+
+def test_a_cluster_has_one_colour_in_all_plots(found, ax):
+    dots = plots.embedding(found.model, ax=ax).collections[0].get_facecolors()[:, :3]
+    colours, counts = np.unique(dots, axis=0, return_counts=True)
+    strip = plots.consensus_graph(found.model, ax=Figure().add_subplot()).collections[0]
+    assert_allclose(colours[np.argsort(-counts)], strip.get_facecolors()[:, :3])
+
+
+def test_the_map_keeps_many_clusters_apart():
+    labels = np.arange(900) % 30
+    points = np.eye(30)[labels] + np.random.default_rng(0).normal(0, 0.12, (900, 30))
+    nearest = NearestNeighbors(n_neighbors=5).fit(map_points(points)).kneighbors()[1]
+    assert (labels[nearest] == labels[:, None]).mean() > 0.97
+
+
+@pytest.mark.parametrize("points", [np.eye(2), np.ones((50, 3)), np.arange(9.0)[:, None]])
+def test_the_map_takes_degenerate_points(points):
+    assert np.isfinite(map_points(points.astype(np.float32))).all()
+
+
+def test_a_rare_cluster_is_among_the_plotted_samples():
+    labels = np.repeat([0, 1], [200_000, 15])
+    rows = rows_of_all_clusters(labels, 1000)
+    assert labels[rows].sum() == 15
+    assert len(set(rows)) == len(rows) < 1100
+
+
+def test_plots_say_what_a_model_lacks(ax):
+    model = vf.ViewFuse(3).fit(VIEWS)
+    for plot, message in [(plots.k_curve, "was given"), (plots.convergence, "no objective")]:
+        with pytest.raises(vf.InputError, match=message):
+            plot(model, ax=ax)
