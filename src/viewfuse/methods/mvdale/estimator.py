@@ -1,19 +1,22 @@
 """`MVDALENMF`, and how it embeds new samples."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar
 
 import numpy as np
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from viewfuse.errors import InputError
 from viewfuse.methods.core.base import MultiViewClustering
 from viewfuse.methods.core.parameters import Rule, list_of, number, one_of, whole
 from viewfuse.methods.core.predictor import Rows
 from viewfuse.methods.core.training import Learned, Training
-from viewfuse.methods.mvdale.pretraining import Factors, joined, pretrain, pretrain_jointly
-from viewfuse.methods.mvdale.updates import Input, Network, fine_tune, net_graph
+from viewfuse.methods.mvdale.consensus import fine_tune
+from viewfuse.methods.mvdale.pretraining import Factors, joined, pretrain
+from viewfuse.methods.mvdale.updates import Input, Network, net_graph
 from viewfuse.numerics.device import project
 from viewfuse.numerics.graphs import spectral_labels
 from viewfuse.numerics.kmeans import kmeans
@@ -126,12 +129,7 @@ class MVDALENMF(MultiViewClustering):
                 )
         factors = self._pretrain(tables, training)
         graphs = self._graphs(tables, factors)
-        strength, delta = np.float32(self.graph_weight), float(self.error_correction)
-        networks = [
-            Network(Input(table), bases, layers, [strength * graph for graph in own], delta)
-            for table, (bases, layers), own in zip(tables, factors, graphs, strict=True)
-        ]
-        consensus, alpha, objective = fine_tune(networks, self.weighting, self.gamma, self.max_iter)
+        consensus, alpha, objective = self._fine_tune(tables, factors, graphs)
         if self.weighting == "paper" and len(alpha) > 1 and alpha.max() > 0.99:
             warnings.warn(
                 f"Eq. 30 has collapsed onto view {training.sample.names[alpha.argmax()]!r}; the "
@@ -141,20 +139,40 @@ class MVDALENMF(MultiViewClustering):
 
         sample = training.sample
         self.consensus_ = sample.in_given_order(consensus)
-        self.bases_ = [network.bases for network in networks]
-        self.representations_ = [list(map(sample.in_given_order, n.layers)) for n in networks]
-        self.graphs_ = [list(map(sample.graph_in_given_order, own)) for own in graphs]
+        self.bases_ = [bases for bases, _ in factors]
+        self.representations_ = [list(map(sample.in_given_order, layers)) for _, layers in factors]
+        self.graphs_ = _map_shared(sample.graph_in_given_order, graphs)
         self.objective_, self.n_iter_ = np.array(objective), len(objective)
-        encoders = tuple(network.encoder() for network in networks)
+        encoders = tuple(reduce(np.matmul, bases) for bases in self.bases_)
         encoder = DeepEncoder(preparations, encoders, (alpha / alpha.max()) ** self.gamma)
         cluster = kmeans if self.assign_labels == "kmeans" else spectral_labels
         return Learned(encoder, cluster(unit_rows(consensus), training.k, training.rng()), alpha)
 
     def _pretrain(self, tables: Sequence[Table], training: Training) -> list[Factors]:
-        settings = self.layers, self.pretrain_iter, self.init
+        def run(group: Sequence[Table]) -> list[Factors]:
+            return pretrain(group, self.layers, self.pretrain_iter, self.init, training.rng())
+
         if self.pretraining == "joint":
-            return pretrain_jointly(tables, *settings, training.rng())
-        return in_parallel(lambda table: pretrain(table, *settings, training.rng()), tables)
+            return run(tables)
+        return in_parallel(lambda table: run([table])[0], tables)
+
+    def _fine_tune(
+        self, tables: Sequence[Table], factors: list[Factors], graphs: list[list[Sparse]]
+    ) -> tuple[Array, Array, list[float]]:
+        """Update `factors` in place. Returns H*, alpha and the course of J."""
+        # With neighbours stored close together, graph products do not wait for memory.
+        order = reverse_cuthill_mckee(graphs[0][0], symmetric_mode=True)
+        weighted = _map_shared(lambda g: float(self.graph_weight) * g[order][:, order], graphs)
+        networks = []
+        for table, (bases, layers), own in zip(tables, factors, weighted, strict=True):
+            layers[:] = [layer[order] for layer in layers]
+            data = Input(table[order])
+            networks.append(Network(data, bases, layers, own, float(self.error_correction)))
+        consensus, alpha, objective = fine_tune(networks, self.weighting, self.gamma, self.max_iter)
+        back = np.argsort(order)
+        for _, layers in factors:
+            layers[:] = [layer[back] for layer in layers]
+        return consensus[back], alpha, objective
 
     def _graphs(self, tables: Sequence[Table], factors: list[Factors]) -> list[list[Sparse]]:
         def graph(points: Table) -> Sparse:
@@ -167,3 +185,12 @@ class MVDALENMF(MultiViewClustering):
         if self.pretraining == "joint":  # every view has the same layers
             return [list(map(graph, factors[0][1]))] * len(tables)
         return [list(map(graph, layers)) for _, layers in factors]
+
+
+def _map_shared(
+    function: Callable[[Sparse], Sparse], graphs: list[list[Sparse]]
+) -> list[list[Sparse]]:
+    """Map every graph, and keep those that views or layers share shared."""
+    distinct = {id(graph): graph for own in graphs for graph in own}
+    mapped = {key: function(graph) for key, graph in distinct.items()}
+    return [[mapped[id(graph)] for graph in own] for own in graphs]

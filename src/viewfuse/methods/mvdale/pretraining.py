@@ -15,36 +15,35 @@ from viewfuse.numerics.types import Array, Table
 from viewfuse.progress import steps
 
 BASIS_ROWS = 4096  # the bases settle on this many rows; H then follows for the rest
+MAX_SPARSE_FILL = 0.2  # above this, dense products are the faster ones
 
 Factors = tuple[list[Array], list[Array]]  # W_i and H_i
 
 
 def pretrain(
-    table: Table, sizes: Sequence[int], n_iter: int, init: str, rng: np.random.Generator
-) -> Factors:
-    """Rows must come in random order."""
-    bases, layers = [], []
-    for size in sizes:
-        data = Input(table[:BASIS_ROWS])
-        basis, layer = _start(data.table, size, init, rng)
-        encoded = project(data.table, basis)
-        for _ in steps(f"Pre-training layer {len(bases) + 1}", n_iter):
-            growth = project(basis, gram(layer)) + data.gram_times(basis, encoded)
-            multiply(basis, 2 * data.transposed_times(layer), growth)
-            encoded = project(data.table, basis)
-            _update_layer(layer, encoded, gram(basis))
-        if table.shape[0] > BASIS_ROWS:
-            layer = map_rows(partial(_encode, basis, n_iter), table)
-        bases.append(basis)
-        layers.append(table := layer)
-    return bases, layers
-
-
-def pretrain_jointly(
     tables: Sequence[Table], sizes: Sequence[int], n_iter: int, init: str, rng: np.random.Generator
 ) -> list[Factors]:
-    """Factorise the joined views, so that a column of H means the same thing in every view."""
-    bases, layers = pretrain(joined(tables), sizes, n_iter, init, rng)
+    """Factorise the joined views, so that a column of H means the same thing in each of them.
+
+    Rows must come in random order. Each view gets its own copy of the factors.
+    """
+    bases: list[Array] = []
+    layers, inputs = [], tables
+    for size in sizes:
+        data = Input(joined([table[:BASIS_ROWS] for table in inputs]))
+        basis, layer = _start(data.table, size, init, rng)
+        encoded, basis_gram = project(data.table, basis), gram(basis)
+        for _ in steps(f"Pre-training layer {len(bases) + 1}", n_iter):
+            growth = project(basis, gram(layer))
+            growth += data.gram_times(basis, encoded)
+            multiply(basis, data.transposed_times(2 * layer), growth)
+            encoded, basis_gram = project(data.table, basis), gram(basis)
+            _update_layer(layer, encoded, basis_gram)
+        if inputs[0].shape[0] > BASIS_ROWS:
+            layer = map_rows(partial(_encode, basis, basis_gram, n_iter), *inputs)
+        bases.append(basis)
+        layers.append(layer)
+        inputs = [layer]
     ends = np.cumsum([table.shape[1] for table in tables])
     return [
         ([first * len(tables) ** 0.5, *map(np.copy, bases[1:])], list(map(np.copy, layers)))
@@ -53,10 +52,12 @@ def pretrain_jointly(
 
 
 def joined(tables: Sequence[Table]) -> Table:
-    if any(map(sparse.issparse, tables)):
+    """The views side by side, with a total variance of 1."""
+    stored = sum(table.size for table in tables)  # for a sparse table, its non-zeros
+    if stored < MAX_SPARSE_FILL * sum(np.prod(table.shape) for table in tables):
         table = sparse.csr_array(sparse.hstack(list(map(sparse.csr_array, tables)), format="csr"))
     else:
-        table = np.hstack(tables)
+        table = np.hstack([t.toarray() if sparse.issparse(t) else t for t in tables])
     table *= len(tables) ** -0.5
     return table
 
@@ -65,9 +66,10 @@ def _update_layer(layer: Array, encoded: Array, basis_gram: Array) -> None:
     multiply(layer, 2 * encoded, layer @ basis_gram + layer)
 
 
-def _encode(basis: Array, n_iter: int, block: Table) -> Array:
-    encoded, basis_gram = project(block, basis), gram(basis)
-    layer = encoded + np.float32(0.1) * encoded.mean(axis=1, keepdims=True)
+def _encode(basis: Array, basis_gram: Array, n_iter: int, *blocks: Table) -> Array:
+    """H for fixed bases. X W is a close start, so a tenth of the rounds is enough."""
+    encoded = project(joined(blocks), basis)
+    layer = encoded + encoded.mean(axis=1, keepdims=True) / 10
     for _ in range(n_iter // 10):
         _update_layer(layer, encoded, basis_gram)
     return layer
@@ -78,9 +80,9 @@ def _start(table: Table, size: int, init: str, rng: np.random.Generator) -> tupl
 
     Columns beyond the table's rank, or all of them with init="random", are random.
     """
-    basis = rng.random((table.shape[1], size), np.float32)
+    basis = rng.random((table.shape[1], size)).astype(table.dtype)
     basis /= np.linalg.norm(basis, axis=0)
-    layer = rng.random((table.shape[0], size), np.float32) * project(table, basis).mean()
+    layer = rng.random((table.shape[0], size)).astype(table.dtype) * project(table, basis).mean()
     if init == "nndsvd":
         axes = principal_axes(table, size, rng)[1]
         scores = project(table, axes)

@@ -1,6 +1,6 @@
-"""The objective of MVDALE-NMF and its multiplicative updates. Samples are rows.
+"""One view's part of MVDALE-NMF, and its multiplicative updates. Samples are rows.
 
-For each view, with H_0 = X and P = W_1 ... W_m:
+With H_0 = X and P = W_1 ... W_m, a view adds this to the objective J:
 
     |X - H_m P'|^2 + |H_m - X P|^2 + delta sum_i |H_(i-1) - H_i W_i'|^2
                    + lambda sum_i tr(H_i' L_i H_i) + w |H_m - H*|^2
@@ -12,18 +12,17 @@ from functools import reduce
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 
-from viewfuse.methods.core.agreement import agreement_weights
-from viewfuse.numerics.device import gram, project, squared_norms
+from viewfuse.numerics.device import gram, preferred_block_rows, project, squared_norms
 from viewfuse.numerics.graphs import from_lists
+from viewfuse.numerics.kernels import compiled
 from viewfuse.numerics.neighbours import neighbours
-from viewfuse.numerics.threads import in_parallel
+from viewfuse.numerics.rows import sum_rows
 from viewfuse.numerics.types import Array, Sparse, Table
-from viewfuse.progress import steps
 
 FLOOR = 1e-12  # a factor at 0 would stay there, and subnormal numbers are slow
 EPSILON = 1e-24
+BLOCK_ROWS = 2048  # the terms of an update stay in the cache, however many samples there are
 
 
 class Input:
@@ -50,7 +49,7 @@ class Input:
 
 @dataclass
 class Network:
-    """One view's factors. Index i holds the paper's layer i + 1."""
+    """One view's factors, updated in place. Index i holds the paper's layer i + 1."""
 
     data: Input
     bases: list[Array]  # W_i
@@ -59,108 +58,80 @@ class Network:
     delta: float
 
     def __post_init__(self) -> None:
-        self._degrees = [graph.sum(axis=1)[:, None] for graph in self.graphs]
+        self._degrees = [graph.sum(axis=1) for graph in self.graphs]
+        # J and the next update both need these, so they are formed once, when H_i changes.
+        self._pulls = list(map(project, self.graphs, self.layers))
+        self._grams = list(map(gram, self.layers))
 
     def encoder(self) -> Array:
         return reduce(np.matmul, self.bases)
 
     def update(self, consensus: Array, weight: float) -> float:
         """Update each W_i and H_i in turn. Returns the view's terms of J, less the consensus."""
-        top = self.top_moments()
+        cross = self.data.transposed_times(self.layers[-1])
         objective = 0.0
-        for i, (basis, layer) in enumerate(zip(self.bases, self.layers, strict=True)):
-            multiply(basis, *self.basis_terms(i, *top))
-            encoded = self.encodings(i)
-            multiply(layer, *self.layer_terms(i, *encoded, consensus, weight))
-            objective += self._layer_objective(i, *encoded)
+        for i in range(len(self.layers)):
+            self._update_basis(i, cross)
+            objective += self._update_layer(i, consensus, weight)
         return objective
 
-    def top_moments(self) -> tuple[Array, Array]:
-        """X'H_m and H_m'H_m, which hold until the last step of a round."""
-        return self.data.transposed_times(self.layers[-1]), gram(self.layers[-1])
-
-    def encodings(self, i: int) -> tuple[Array, Array | None]:
-        """H_(i-1) W_i and, for the top layer, X P."""
-        below = self.layers[i - 1] if i else self.data.table
-        is_top = i == len(self.layers) - 1
-        return project(below, self.bases[i]), (
-            project(self.data.table, self.encoder()) if is_top else None
-        )
-
-    def basis_terms(self, i: int, cross: Array, top_gram: Array) -> tuple[Array, Array]:
-        """The negative and positive parts of half the gradient in W_i."""
+    def _update_basis(self, i: int, cross: Array) -> None:
+        """Eq. 15. `cross` is X'H_m."""
         encoder, layer = self.encoder(), self.layers[i]
-        parts = [2 * cross, encoder @ top_gram + self.data.gram_times(encoder)]
+        parts = [2 * cross, encoder @ self._grams[-1] + self.data.gram_times(encoder)]
         for before in self.bases[:i]:
             parts = [before.T @ part for part in parts]
         for after in reversed(self.bases[i + 1 :]):
             parts = [part @ after.T for part in parts]
         below = gram(self.layers[i - 1], layer) if i else self.data.transposed_times(layer)
-        return parts[0] + self.delta * below, parts[1] + self.bases[i] @ (self.delta * gram(layer))
+        growth = parts[1] + self.bases[i] @ (self.delta * self._grams[i])
+        multiply(self.bases[i], parts[0] + self.delta * below, growth)
 
-    def layer_terms(
-        self, i: int, below: Array, encoded: Array | None, consensus: Array, weight: float
-    ) -> tuple[Array, Array]:
-        """The negative and positive parts of half the gradient in H_i."""
-        layer, basis = self.layers[i], self.bases[i]
-        numerator = project(self.graphs[i], layer)
-        numerator += self.delta * below
-        mixing = self.delta * (basis.T @ basis)
-        if encoded is None:
-            numerator += project(self.layers[i + 1], self.delta * self.bases[i + 1].T)
-            own_share = self.delta
+    def _update_layer(self, i: int, consensus: Array, weight: float) -> float:
+        """Eqs. 19 and 23. Returns the terms of J that are final once H_i is."""
+        layer, delta, is_top = self.layers[i], self.delta, i == len(self.layers) - 1
+        from_below = delta * self.bases[i]
+        mixing = self.bases[i].T @ from_below
+        # A hidden layer also answers to the layer above; the top one to the input and consensus.
+        if is_top:
+            encoder = self.encoder()
+            other, from_other, own_share = self.data.table, 2 * encoder, 1 + weight
+            mixing += gram(encoder)
         else:
-            numerator += 2 * encoded + weight * consensus
-            mixing += gram(self.encoder())
-            own_share = 1 + weight
-        denominator = project(layer, mixing)
-        denominator += (self._degrees[i] + own_share) * layer
-        return numerator, denominator
+            other, from_other, own_share = self.layers[i + 1], delta * self.bases[i + 1].T, delta
 
-    def _layer_objective(self, i: int, below: Array, encoded: Array | None) -> float:
-        """Every residual expands into products that the update has already formed."""
-        layer, layer_gram = self.layers[i], gram(self.layers[i])
-        energy = _dot(self.layers[i - 1], self.layers[i - 1]) if i else self.data.energy
-        residual = energy - 2 * _dot(below, layer) + _dot(gram(self.bases[i]), layer_gram)
-        roughness = _dot(layer, self._degrees[i] * layer - project(self.graphs[i], layer))
-        objective = self.delta * residual + roughness
-        if encoded is not None:
-            objective += self.data.energy - 4 * _dot(encoded, layer) + _dot(encoded, encoded)
-            objective += _dot(gram(self.encoder()), layer_gram) + _dot(layer, layer)
-        return objective
+        def step(
+            rows: Array, pull: Array, degrees: Array, below: Table, other: Table, target: Array
+        ) -> Array:
+            drives = project(below, from_below), project(other, from_other)
+            if is_top:
+                pull += weight * target
+            return _multiply_rows(rows, *drives, pull, project(rows, mixing), degrees + own_share)
 
+        below = self.layers[i - 1] if i else self.data.table
+        tables = layer, self._pulls[i], self._degrees[i], below, other, consensus
+        block_rows = preferred_block_rows() or BLOCK_ROWS
+        along_below, along_other, other_energy = sum_rows(step, *tables, block_rows=block_rows)
+        self._pulls[i], self._grams[i] = project(self.graphs[i], layer), gram(layer)
 
-def fine_tune(
-    networks: Sequence[Network], weighting: str, gamma: float, n_iter: int
-) -> tuple[Array, Array, list[float]]:
-    """Returns the consensus H*, the view weights alpha, and J after each round."""
-    tops = [network.layers[-1] for network in networks]
-    alpha = np.full(len(networks), 1 / len(networks))
-    if weighting == "agreement":
-        # Encodings, not layers: the shared graphs make even a noise view's layers look sound.
-        alpha = agreement_weights([project(net.data.table, net.encoder()) for net in networks])
-    consensus, objective = _weighted_mean(tops, alpha), []
-    for _ in steps("Fine-tuning", n_iter):
-        weights = alpha**gamma
-        own_terms = _update_all(networks, consensus, weights)
-        consensus = _weighted_mean(tops, softmax(gamma * np.log(alpha)))
-        distances = np.array([_dot(top - consensus, top - consensus) for top in tops])
-        if weighting == "paper":
-            alpha = equation_30(distances, gamma)
-        objective.append(own_terms + float(alpha**gamma @ distances))
-    return consensus, alpha, objective
-
-
-def equation_30(distances: Array, gamma: float) -> Array:
-    """The alpha that minimises J, from each view's squared distance to the consensus."""
-    return np.asarray(np.maximum(softmax(np.log(distances + EPSILON) / (1 - gamma)), EPSILON))
+        # Every residual expands into products that are at hand.
+        energy = np.trace(self._grams[i - 1], dtype=float) if i else self.data.energy
+        objective = delta * energy - 2 * along_below + row_dots(mixing, self._grams[i]).sum()
+        objective += self._degrees[i] @ row_dots(layer, layer)
+        objective -= row_dots(layer, self._pulls[i]).sum()
+        if is_top:
+            objective += self.data.energy - 2 * along_other + other_energy / 4
+            objective += np.trace(self._grams[i], dtype=float)
+        return float(objective)
 
 
 def net_graph(points: Table, n_neighbours: int, repulsion: bool) -> Sparse:
     """Attraction less repulsion between neighbours (Eqs. 7 and 8), on rescaled distances."""
     lists, squares = neighbours(points, n_neighbours)
     scaled = squares / max(squares.mean(), np.float32(EPSILON))
-    directed = from_lists(lists, np.exp(-scaled / 2) - (np.exp(-scaled) if repulsion else 0))
+    weights = np.exp(-scaled / 2) - (np.exp(-scaled) if repulsion else 0)
+    # An outlier's weights would be subnormal, or make its products so.
+    directed = from_lists(lists, np.where(weights > FLOOR, weights, 0).astype(points.dtype))
     return sparse.csr_array(directed.maximum(directed.T))
 
 
@@ -172,14 +143,31 @@ def multiply(factor: Array, numerator: Array, denominator: Array) -> None:
     np.maximum(factor, FLOOR, out=factor)
 
 
-def _update_all(networks: Sequence[Network], consensus: Array, weights: Array) -> float:
-    tasks = zip(networks, weights.tolist(), strict=True)
-    return sum(in_parallel(lambda task: task[0].update(consensus, task[1]), tasks))
+def row_dots(left: Array, right: Array) -> Array:
+    """In float64, ready to be summed."""
+    return np.asarray(np.vecdot(left, right), float)
 
 
-def _weighted_mean(matrices: Sequence[Array], shares: Array) -> Array:
-    return np.asarray(sum(s * matrix for s, matrix in zip(shares.tolist(), matrices, strict=True)))
+@compiled
+def _multiply_rows(
+    layer: Array, below: Array, other: Array, pull: Array, mixed: Array, diagonal: Array
+) -> Array:
+    """`multiply` by (below + other + pull) / (mixed + diagonal * layer), in one pass.
 
-
-def _dot(left: Array, right: Array) -> float:
-    return float(np.einsum("ij,ij->i", left, right).sum(dtype=float))
+    Returns the new layer's inner products with `below` and `other`, and the energy of `other`.
+    """
+    sums, number = np.zeros(3), layer.dtype.type
+    for i in range(len(layer)):
+        along_below = along_other = energy = number(0)
+        for j in range(layer.shape[1]):
+            growth = mixed[i, j] + diagonal[i] * layer[i, j] + number(EPSILON)
+            value = layer[i, j] * ((below[i, j] + other[i, j] + pull[i, j]) / growth)
+            value = value if value > number(FLOOR) else number(FLOOR)
+            layer[i, j] = value
+            along_below += value * below[i, j]
+            along_other += value * other[i, j]
+            energy += other[i, j] * other[i, j]
+        sums[0] += along_below
+        sums[1] += along_other
+        sums[2] += energy
+    return sums
