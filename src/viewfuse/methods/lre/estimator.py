@@ -10,6 +10,7 @@ from viewfuse.methods.core.base import MultiViewClustering
 from viewfuse.methods.core.parameters import Rule, number, one_of, whole
 from viewfuse.methods.core.predictor import Rows
 from viewfuse.methods.core.training import Learned, Training
+from viewfuse.methods.core.voters import Voters
 from viewfuse.methods.lre import solver
 from viewfuse.numerics.device import project
 from viewfuse.numerics.graphs import spectral_labels
@@ -22,6 +23,8 @@ from viewfuse.prepare import Preparation
 
 ERROR_ROUNDS = 10  # fixed, so that a row's embedding does not depend on its batch
 MAX_KMEANS_CLUSTERS = 10
+# The spectral step is the only one that is worse than linear, so further rows follow by a vote.
+SPECTRAL_ROWS, SPECTRAL_ROWS_PER_CLUSTER = 2**15, 200
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,7 @@ class LRELAMVSC(MultiViewClustering):
     view_latents_, errors_ : lists of (n_learned, k)
         B_v W_v, each view's own latent matrix, and E_v.
     projections_ : list of (n_reduced, k)
+        W_v. A view narrower than k counts as padded with zero columns.
     objective_, n_iter_
 
     Examples
@@ -123,19 +127,11 @@ class LRELAMVSC(MultiViewClustering):
     }
 
     def _learn(self, training: Training) -> Learned:
-        scalings, scaled = training.prepare(self.method_name)
-        count = self.n_reduced or 4 * training.k
-
-        def reduce(v: int) -> tuple[Preparation, Array]:
-            rng = training.rng()
-            return scalings[v].with_reduction(scaled[v], count, self.whiten, rng, cap_rows=True)
-
-        preparations, views = zip(*in_parallel(reduce, range(len(scaled))), strict=True)
+        preparations, views = zip(*self._reduced(training), strict=True)
         widths = [view.shape[1] for view in views]
         k = min(self.n_components or 2 * training.k, sum(widths))
-        padded = [np.pad(view, ((0, 0), (0, max(k - view.shape[1], 0)))) for view in views]
         phi = float(self.error_threshold)
-        problem, state = solver.start(padded, k, self.rank_penalty, phi, self.temperature)
+        problem, state = solver.start(views, k, self.rank_penalty, phi, self.temperature)
         state = solver.solve(problem, state, self.solver, self.tol, self.max_iter)
 
         unpadded = tuple(w[:width] for w, width in zip(state.projections, widths, strict=True))
@@ -149,8 +145,23 @@ class LRELAMVSC(MultiViewClustering):
         embedding = unit_rows(project(state.latent, encoder.to_embedding))
         return Learned(encoder, self._cluster(embedding, training), state.weights)
 
+    def _reduced(self, training: Training) -> list[tuple[Preparation, Array]]:
+        """For each view, its preparation and B_v."""
+        scalings, scaled = training.prepare(self.method_name)
+        count = self.n_reduced or 4 * training.k
+
+        def reduce(v: int) -> tuple[Preparation, Array]:
+            rng = training.rng()
+            return scalings[v].with_reduction(scaled[v], count, self.whiten, rng, cap_rows=True)
+
+        return in_parallel(reduce, range(len(scaled)))
+
     def _cluster(self, embedding: Array, training: Training) -> Array:
         k, few = training.k, training.k <= MAX_KMEANS_CLUSTERS
         if self.assign_labels == "kmeans" or (self.assign_labels == "auto" and few):
             return kmeans(embedding, k, training.rng(), restarts=30)
-        return spectral_labels(embedding, k, training.rng())
+        head = embedding[: max(SPECTRAL_ROWS, SPECTRAL_ROWS_PER_CLUSTER * k)]
+        labels = spectral_labels(head, k, training.rng())
+        if len(head) == len(embedding):
+            return labels
+        return map_rows(Voters.fit(head, labels, k, len(embedding)), embedding)[0]

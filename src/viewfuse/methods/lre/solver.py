@@ -58,6 +58,8 @@ def start(
     views: Sequence[Array], k: int, rank_penalty: float, phi: float, tau: float
 ) -> tuple[Problem, State]:
     """Weigh the views by their agreement, and start Z at their joint principal components."""
+    # An orthonormal W_v needs at least k rows.
+    views = [np.pad(v, ((0, 0), (0, k - v.shape[1]))) if v.shape[1] < k else v for v in views]
     joined, widths = np.hstack(views), [view.shape[1] for view in views]
     blocks, prior = column_blocks(widths, np.arange(len(views))), agreement_weights(views)
     products = gram(joined).astype(float)
@@ -101,7 +103,8 @@ def embedding_maps(state: State, gamma: float) -> tuple[Array, Array]:
     kept = values > 1e-6 * values[0]
     if not kept.any():
         raise InputError("The rank penalty removes the whole latent matrix. Lower rank_penalty.")
-    return thresholding, (fix_signs(axes[:, kept]) / np.sqrt(values[kept])).astype(np.float32)
+    to_embedding = fix_signs(axes[:, kept]) / np.sqrt(values[kept])
+    return thresholding, to_embedding.astype(thresholding.dtype)
 
 
 def _losses(problem: Problem, state: State) -> Array:
