@@ -3,17 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, cg
 
 from viewfuse.methods.mvcge.graph import Graph, Penalties
 from viewfuse.numerics.device import gram, project, squared_norms
 from viewfuse.numerics.graphs import spectral_embedding, symmetric
-from viewfuse.numerics.linalg import TINY, polar
+from viewfuse.numerics.linalg import polar
 from viewfuse.numerics.types import Array, Table
 from viewfuse.progress import steps
 
 ROTATION_ROUNDS = 30
 CG_TOLERANCE, CG_ROUNDS = 1e-5, 500
+MAX_RATIO = 1e4  # beyond it, smoothing leaves a constant and float32 rounding
 
 
 class Solution(NamedTuple):
@@ -24,7 +26,7 @@ class Solution(NamedTuple):
 
 def rotated_start(graph: Table, k: int, points: Array, rng: np.random.Generator) -> Array:
     """The graph's leading eigenvectors, rotated to be as non-negative as they can."""
-    vectors = spectral_embedding(symmetric(graph), k, points, rng)[1]
+    vectors = spectral_embedding(symmetric(graph), k, points, rng)[1].astype(graph.dtype)
     pivots = linalg.qr(vectors.T, mode="r", pivoting=True)[1][:k]
     rotation = polar(vectors[pivots].T)
     for _ in range(ROTATION_ROUNDS):
@@ -38,8 +40,8 @@ def alternate(
     """Update H (Eq. 9), P (Eq. 11) and S in turn, until H settles."""
     scores = smoothed = projection
     embedding, objective = scores.clip(0), []
+    ratio = min(penalties.smoothness / penalties.convolution, MAX_RATIO)
     for _ in steps("Round", max_iter):
-        ratio = penalties.smoothness / penalties.convolution
         smoothed = smooth(graph.matrix, project(graph.matrix, projection), ratio, smoothed)
         scores = polar(smoothed)
         previous, embedding = embedding, scores.clip(0)
@@ -52,29 +54,23 @@ def alternate(
 
 
 def smooth(graph: Table, target: Array, ratio: float, start: Array) -> Array:
-    """Solve (I + ratio L) Y = target, for all columns, by preconditioned conjugate gradients."""
-    links = symmetric(graph) * np.float32(ratio)
-    diagonal = (1 + links.sum(axis=1))[:, None]
+    """Solve (I + ratio L) Y = target by Jacobi-preconditioned conjugate gradients.
 
-    def dots(left: Array, right: Array) -> Array:
-        return np.einsum("ij,ij->j", left, right)
+    All columns count as one vector, so that every step is a pass over contiguous memory.
+    """
+    links = symmetric(graph) * ratio
+    roots = np.sqrt(1 + links.sum(axis=1))[:, None]
+    links = links * (1 / roots) * (1 / roots.T)
+    links = links.tocsr() if sparse.issparse(links) else links
 
-    solution = start.copy()
-    residual = target - diagonal * solution + project(links, solution)
-    direction = residual / diagonal
-    energy, goal = dots(residual, direction), CG_TOLERANCE**2 * dots(target, target / diagonal)
-    for _ in range(CG_ROUNDS):
-        if (energy <= goal).all():
-            break
-        image = diagonal * direction - project(links, direction)
-        step = energy / (dots(direction, image) + TINY)
-        solution += step * direction
-        residual -= step * image
-        scaled = residual / diagonal
-        previous, energy = energy, dots(residual, scaled)
-        direction *= energy / (previous + TINY)
-        direction += scaled
-    return solution
+    def times(flat: Array) -> Array:
+        image = project(links, flat.reshape(target.shape)).ravel()
+        return np.subtract(flat, image, out=image)
+
+    system = LinearOperator((target.size, target.size), times, dtype=target.dtype)
+    right, guess = (target / roots).ravel(), (start * roots).ravel()
+    solution = cg(system, right, guess, rtol=CG_TOLERANCE, maxiter=CG_ROUNDS)[0]
+    return np.asarray(solution.reshape(target.shape) / roots)
 
 
 def objective_value(

@@ -1,5 +1,6 @@
 """`MVCGE`: checks its input, picks the form of the graph, and stores the results."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -14,12 +15,16 @@ from viewfuse.methods.mvcge.embedding import alternate, rotated_start
 from viewfuse.methods.mvcge.encoder import GraphEncoder, KernelEncoder, dense_columns
 from viewfuse.methods.mvcge.graph import DenseGraph, Graph, Penalties, SparseGraph, mean_graph
 from viewfuse.methods.mvcge.kernels import GaussianKernel, GivenKernel
-from viewfuse.numerics.types import Array
+from viewfuse.numerics.types import Array, Table
+from viewfuse.prepare import Preparation
 from viewfuse.prepare.kinds import has_negatives
 from viewfuse.views import Views
 
 MAX_DENSE_SAMPLES = 10_000
-MAX_REFERENCE_ROWS = 8192  # new samples are rebuilt from these, which keeps labelling linear
+MAX_CACHED_VALUES = 2**31
+# New samples are rebuilt from some of the training rows, which keeps labelling linear.
+MIN_REFERENCE_ROWS, MAX_REFERENCE_ROWS = 2048, 8192
+REFERENCE_PAIRS = 2**29  # samples times reference rows
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -38,6 +43,9 @@ class MVCGE(MultiViewClustering):
     alpha, smoothness, convolution : float
         The paper's alpha, lambda1 and lambda2, in units of V / (2 sqrt(n)). Its ablations are
         alpha=0 (G), smoothness=0 (S), convolution near 0 (C), and max_iter=0 (SC).
+    whiten : float, optional
+        Build the Gaussian kernels on 4 principal components a cluster, each divided by its singular
+        value to this power. It helps where a nuisance, such as lighting, rules the variance.
     kernel : "gaussian", "precomputed" or "graph"
         With "precomputed" each view is an n x n kernel, and with "graph" an n x n graph, whose
         mean is S. A new sample then comes as its row against the n training samples.
@@ -65,6 +73,7 @@ class MVCGE(MultiViewClustering):
     alpha: float = 1.0
     smoothness: float = 0.3
     convolution: float = 0.01
+    whiten: float | None = None
     kernel: str = "gaussian"
     solver: str = "sparse"
     tol: float = 1e-3
@@ -82,6 +91,7 @@ class MVCGE(MultiViewClustering):
         "alpha": number(0),
         "smoothness": number(0),
         "convolution": number(0, ends="()"),
+        "whiten": number(0, 1, "[]") | one_of(None),
         "kernel": one_of("gaussian", "precomputed", "graph"),
         "solver": one_of("sparse", "dense"),
         "tol": number(0),
@@ -100,10 +110,17 @@ class MVCGE(MultiViewClustering):
                 f"The dense solver holds several {n} x {n} matrices, and its limit is "
                 f"{MAX_DENSE_SAMPLES} samples. Use solver='sparse', or lower max_samples."
             )
+        cached = n * len(views.names) * min(self.n_neighbors, n) ** 2
+        if self.kernel != "graph" and cached > MAX_CACHED_VALUES:
+            raise InputError(
+                f"The kernels among {self.n_neighbors} neighbours of {n} samples take "
+                f"{cached:,} values, and the limit is {MAX_CACHED_VALUES:,}. "
+                "Lower n_neighbors or max_samples."
+            )
         if self.kernel == "gaussian":
             return
         for name, table in zip(views.names, views.tables, strict=True):
-            if table.shape[1] != len(views) or np.isnan(table.sum()):
+            if table.shape[1] != len(views) or np.isnan(table.sum()) or not views.present.all():
                 raise InputError(
                     f"With kernel={self.kernel!r}, view {name!r} must be {len(views)} x "
                     f"{len(views)} with no missing value. For features, use kernel='gaussian'."
@@ -127,20 +144,34 @@ class MVCGE(MultiViewClustering):
 
         kernels: list[GaussianKernel | GivenKernel]
         if self.kernel == "gaussian":
-            preparations, tables = training.prepare(self.method_name)
-            kernels, columns, kept = list(map(GaussianKernel, tables)), None, MAX_REFERENCE_ROWS
+            preparations, tables = self._prepare(training)
+            kernels, columns = list(map(GaussianKernel, tables)), None
         else:
-            preparations, columns, kept = (), sample.rows, n
-            kernels = list(map(GivenKernel, dense_columns(sample.tables, sample.rows)))
+            preparations, columns = (), sample.rows
+            given = list(map(GivenKernel, dense_columns(sample.tables, sample.rows)))
+            for name, kernel in zip(sample.names, given, strict=True):
+                kernel.check(name)
+            kernels = [*given]
         start = SparseGraph(kernels, self.n_neighbors, penalties)
         graph = DenseGraph(kernels, start, penalties) if self.solver == "dense" else start
         labels, indicators = self._solve(graph, penalties, training)
-        references = tuple(type(kernel)(kernel.points[:kept].copy()) for kernel in kernels)
+        kept = _reference_rows(labels, self.n_neighbors) if columns is None else slice(None)
+        references = tuple(type(kernel)(kernel.points[kept]) for kernel in kernels)
         ridge, count = penalties.alpha + penalties.convolution, start.lists.shape[1]
         encoder = KernelEncoder(
-            references, preparations, columns, graph.weights, ridge, count, indicators[:kept]
+            references, preparations, columns, graph.weights, ridge, count, indicators[kept]
         )
         return Learned(encoder, labels, graph.weights / graph.weights.sum())
+
+    def _prepare(self, training: Training) -> tuple[tuple[Preparation, ...], Sequence[Table]]:
+        scalings, scaled = training.prepare(self.method_name)
+        if (power := self.whiten) is None:
+            return scalings, scaled
+        reduced = [
+            scaling.with_reduction(table, 4 * training.k, power, training.rng(), cap_rows=True)
+            for scaling, table in zip(scalings, scaled, strict=True)
+        ]
+        return tuple(reduction for reduction, _ in reduced), [codes for _, codes in reduced]
 
     def _solve(self, graph: Graph, penalties: Penalties, training: Training) -> tuple[Array, Array]:
         """Run the loop and store its matrices. Returns the labels and H, in the sample's order."""
@@ -154,3 +185,12 @@ class MVCGE(MultiViewClustering):
         self.projection_ = sample.in_given_order(projection)
         self.objective_, self.n_iter_ = np.array(objective), len(objective)
         return scores.argmax(axis=1), indicators
+
+
+def _reference_rows(labels: Array, n_neighbors: int) -> Array:
+    """The same share of every cluster, but of a rare one enough to fill a list of neighbours."""
+    n = len(labels)
+    share = np.clip(REFERENCE_PAIRS // n, MIN_REFERENCE_ROWS, MAX_REFERENCE_ROWS) / n
+    groups = (np.flatnonzero(labels == cluster) for cluster in np.unique(labels))
+    chosen = [rows[: max(round(share * len(rows)), 2 * n_neighbors)] for rows in groups]
+    return np.sort(np.concatenate(chosen))

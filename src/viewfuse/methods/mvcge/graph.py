@@ -17,6 +17,7 @@ from viewfuse.methods.mvcge.kernels import Kernel
 from viewfuse.numerics.device import largest, squared_norms
 from viewfuse.numerics.graphs import from_lists
 from viewfuse.numerics.kernels import compiled
+from viewfuse.numerics.linalg import with_values
 from viewfuse.numerics.rows import map_rows
 from viewfuse.numerics.types import Array, Sparse, Table
 
@@ -63,7 +64,7 @@ class SparseGraph(Graph):
         )
         self._traces = np.array([kernel.diagonal().sum(dtype=float) for kernel in kernels])
         self._penalties = penalties
-        self.values = np.zeros(self.lists.shape, np.float32)
+        self.values = np.zeros(self.lists.shape, self._to.dtype)
         self._reweigh(self._traces)
         for _ in range(2):
             self._solve(np.zeros_like(self.values))
@@ -79,7 +80,7 @@ class SparseGraph(Graph):
 
     def _solve(self, pull: Array) -> None:
         ridge = self._penalties.alpha + self._penalties.convolution
-        shares = np.tile(self.weights.astype(np.float32), (len(pull), 1))
+        shares = np.tile(self.weights.astype(pull.dtype), (len(pull), 1))
         blocks = self._to, self._among, shares, pull, self.values
         self.values, gains = map_rows(partial(express, ridge), *blocks, block_rows=BLOCK_ROWS)
         self.matrix = from_lists(self.lists, self.values)
@@ -114,6 +115,7 @@ def mean_graph(graphs: Sequence[Table], shares: Array) -> Sparse:
     """The mean of given graphs, each with rows that sum to 1."""
     total = sparse.csr_array(graphs[0].shape, dtype=np.float32)
     for graph, share in zip(map(sparse.csr_array, graphs), shares.T, strict=True):
+        graph = with_values(graph, np.fmax(graph.data, 0))  # an absent view's row is NaN
         total += graph.multiply((share / np.maximum(graph.sum(axis=1), 1e-30))[:, None])
     return sparse.csr_array(total, dtype=np.float32)
 
@@ -143,7 +145,7 @@ def express(
     """Rows of S by non-negative least squares, and by how much each lowers each r_v."""
     n, n_views, count = to.shape
     systems = (shares[:, None] @ among.reshape(n, n_views, -1)).reshape(n, count, count)
-    systems += ridge * np.eye(count, dtype=np.float32)
+    systems += ridge * np.eye(count, dtype=systems.dtype)
     values = start.copy()
     _coordinate_descent(systems, (shares[:, None] @ to)[:, 0] + pull, values)
     rebuilt = np.einsum("ivab,ib->iva", among, values)

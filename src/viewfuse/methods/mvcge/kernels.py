@@ -6,14 +6,17 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from viewfuse.errors import InputError
 from viewfuse.numerics.device import largest, nearest, squared_norms
 from viewfuse.numerics.kernels import compiled
 from viewfuse.numerics.neighbours import neighbours
 from viewfuse.numerics.types import Array, Table
+from viewfuse.prepare.kinds import INSPECTED_ROWS
 
 # A prepared view has total variance 1, so its mean squared distance M is 2; the kernel is
 # exp(-d^2 / 2M).
 BANDWIDTH = 4.0
+KERNEL_SLACK = 0.01  # a given kernel may have been rounded
 
 
 @dataclass(frozen=True)
@@ -30,14 +33,18 @@ class GaussianKernel:
 
     def to(self, queries: Table, lists: Array) -> Array:
         """The kernel between each query and the points on its list."""
-        return self._between(queries, squared_norms(queries), np.arange(len(lists)), lists)
+        n, count = lists.shape
+        products = self._products(queries, np.arange(n), lists, np.full(n, count))
+        return _gaussian(squared_norms(queries)[:, None] + self._norms[lists] - 2 * products)
 
     def among(self, lists: Array) -> Array:
         """For each list, the kernel matrix of its points."""
-        blocks = np.ones((*lists.shape, lists.shape[1]), np.float32)
-        for a in range(lists.shape[1] - 1):
-            values = self._between(self.points, self._norms, lists[:, a], lists[:, a + 1 :])
-            blocks[:, a, a + 1 :] = blocks[:, a + 1 :, a] = values
+        n, count = lists.shape
+        earlier = np.tile(np.arange(count), n)
+        lower = self._products(self.points, lists.ravel(), lists.repeat(count, axis=0), earlier)
+        lower, norms = lower.reshape(n, count, count), self._norms[lists]
+        blocks = _gaussian(norms[:, :, None] + norms[:, None] - 2 * (lower + lower.mT))
+        blocks[:, range(count), range(count)] = 1
         return blocks
 
     def diagonal(self) -> Array:
@@ -52,42 +59,65 @@ class GaussianKernel:
     def _norms(self) -> Array:
         return squared_norms(self.points)
 
-    def _between(self, left: Table, left_norms: Array, rows: Array, lists: Array) -> Array:
-        rows, lists = np.array(rows, np.int32), np.array(lists, np.int32, order="C")
-        products = np.zeros(lists.shape, np.float32)
+    def _products(self, left: Table, rows: Array, lists: Array, lengths: Array) -> Array:
+        """Entry (i, j) is left[rows[i]] . points[lists[i, j]] for j < lengths[i], and else 0."""
+        pairs = [np.ascontiguousarray(part, np.int32) for part in (rows, lists, lengths)]
+        products = np.zeros(lists.shape, self.points.dtype)
         if sparse.issparse(left):
             tables = [(t.indptr, t.indices, t.data) for t in (left, self.points)]
-            _sparse_products(*tables[0], *tables[1], left.shape[1], rows, lists, products)
+            _sparse_products(*tables[0], *tables[1], left.shape[1], *pairs, products)
         else:
-            _dense_products(left, self.points, rows, lists, products)
-        return _gaussian(left_norms[rows, None] + self._norms[lists] - 2 * products)
+            _dense_products(left, self.points, *pairs, products)
+        return products
 
 
 @dataclass(frozen=True)
 class GivenKernel:
-    """`queries` hold the kernel's values against the points."""
+    """`queries` hold the kernel's values against the points.
+
+    Values count in units of the mean diagonal, so that the penalties suit a kernel of any scale.
+    """
 
     points: Array
 
+    def check(self, name: str) -> None:
+        """The S step has no minimum for an indefinite matrix. Rows must come in random order."""
+        corner = self.points[:INSPECTED_ROWS, :INSPECTED_ROWS].astype(float)
+        slack = KERNEL_SLACK * self._unit
+        is_symmetric = self._unit > 0 and np.abs(corner - corner.T).max() < slack
+        if not is_symmetric or np.linalg.eigvalsh(corner)[0] < -slack:
+            raise InputError(
+                f"View {name!r} is not a kernel: it must be symmetric and positive semi-definite. "
+                "For other similarities use kernel='graph'; distances must become similarities."
+            )
+
     def own_neighbours(self, count: int) -> Array:
-        closeness = self.points - self.diagonal() / 2
+        closeness = self._closeness(self.points)
         np.fill_diagonal(closeness, np.finfo(np.float32).min)
         return largest(closeness, count)[0]
 
     def nearest(self, queries: Array, count: int) -> Array:
-        return largest(queries - self.diagonal() / 2, count)[0]
+        return largest(self._closeness(queries), count)[0]
 
     def to(self, queries: Array, lists: Array) -> Array:
-        return np.take_along_axis(queries, lists, axis=1)
+        return np.take_along_axis(queries, lists, axis=1) / self._unit
 
     def among(self, lists: Array) -> Array:
-        return self.points[lists[:, :, None], lists[:, None, :]]
+        return self.points[lists[:, :, None], lists[:, None, :]] / self._unit
 
     def diagonal(self) -> Array:
-        return np.diagonal(self.points)
+        return np.diagonal(self.points) / self._unit
 
     def matrix(self) -> Array:
-        return self.points
+        return self.points / self._unit
+
+    @cached_property
+    def _unit(self) -> float:
+        return float(np.diagonal(self.points).mean(dtype=float))
+
+    def _closeness(self, queries: Array) -> Array:
+        """It falls as the distance in the kernel's feature space grows."""
+        return queries / self._unit - self.diagonal() / 2
 
 
 Kernel = GaussianKernel | GivenKernel
@@ -98,10 +128,12 @@ def _gaussian(squares: Array) -> Array:
 
 
 @compiled
-def _dense_products(left: Array, right: Array, rows: Array, lists: Array, out: Array) -> None:
+def _dense_products(
+    left: Array, right: Array, rows: Array, lists: Array, lengths: Array, out: Array
+) -> None:
     for i in range(len(rows)):
-        for slot in range(lists.shape[1]):
-            one, other, total = left[rows[i]], right[lists[i, slot]], np.float32(0)
+        for slot in range(lengths[i]):
+            one, other, total = left[rows[i]], right[lists[i, slot]], out[i, slot]
             for j in range(len(one)):
                 total += one[j] * other[j]
             out[i, slot] = total
@@ -118,15 +150,16 @@ def _sparse_products(
     width: int,
     rows: Array,
     lists: Array,
+    lengths: Array,
     out: Array,
 ) -> None:
-    spread = np.zeros(width, np.float32)
+    spread = np.zeros(width, out.dtype)
     for i in range(len(rows)):
         entries = range(left_starts[rows[i]], left_starts[rows[i] + 1])
         for entry in entries:
             spread[left_columns[entry]] = left_values[entry]
-        for slot in range(lists.shape[1]):
-            total = np.float32(0)
+        for slot in range(lengths[i]):
+            total = out[i, slot]
             for entry in range(starts[lists[i, slot]], starts[lists[i, slot] + 1]):
                 total += spread[columns[entry]] * values[entry]
             out[i, slot] = total
