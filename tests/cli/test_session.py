@@ -1,3 +1,4 @@
+import logging.handlers
 import signal
 import subprocess
 import sys
@@ -49,6 +50,13 @@ def test_threads_are_limited(run, before_fit):
 def test_a_warning_is_one_line_of_stderr(run, before_fit):
     before_fit(lambda: warnings.warn("Take care.", stacklevel=1))
     assert run(f"{CLUSTER} --quiet").stderr == "Warning: Take care.\n"
+
+
+def test_progress_does_not_reach_the_root_logger(run, monkeypatch):
+    handler = logging.handlers.BufferingHandler(10_000)
+    monkeypatch.setattr(logging.root, "handlers", [handler])
+    run(CLUSTER)
+    assert not handler.buffer
 
 
 def test_a_terminal_shows_progress_and_then_erases_it(run, monkeypatch):

@@ -55,3 +55,22 @@ def test_association_by_kind_of_covariate():
     assert table.n_samples["site"] == pd.notna(covariates["site"]).sum()
     reference = stats.kruskal(*(covariates["age"][labels == c] for c in range(3)))
     assert np.log(table.p_value["age"]) == pytest.approx(np.log(reference.pvalue))
+
+
+def test_explain_matches_covariates_on_id():
+    ids = [f"s{row}" for row in range(240)]
+    views, batch = vf.Views(VIEWS.tables, ids=ids), pd.DataFrame({"batch": VIEWS.truth}, ids)
+    model = vf.ViewFuse(3).fit(views)
+    found = vf.explain(model, views, covariates=batch.sample(200, random_state=0)).covariates
+    assert found.strength[0] > 0.95
+    assert found.n_samples[0] == 200
+    with pytest.raises(vf.InputError, match="covariates"):
+        vf.explain(model, views, covariates=batch.add_prefix("other", axis=0))
+
+
+def test_clusters_that_follow_absent_views_are_noticed():
+    tables = [VIEWS.tables[0], np.where(VIEWS.truth[:, None] == 0, np.nan, VIEWS.tables[1])]
+    link = vf.explain(vf.ViewFuse(3).fit(tables), tables).covariates.iloc[0]
+    assert link.covariate == "which views a sample has"
+    assert link.strength > 0.9
+    assert vf.explain(vf.ViewFuse(3).fit(VIEWS), VIEWS).covariates is None

@@ -113,7 +113,7 @@ def cluster(
     with session(machine) as current:
         from viewfuse.io.results import RESULT_FILES, check_output
 
-        inputs = [*files, *reading.paths(), *([covariates] if covariates else [])]
+        inputs = files + reading.paths() + ([covariates] if covariates else [])
         check_output(output, overwrite=overwrite, inputs=inputs)
         source = _annotated_source(files) if annotate else None
         own = pairs("--param", param)
@@ -193,7 +193,9 @@ def compare(
         if output is not None:
             check_folder(output, COMPARISON_FILES, overwrite, [*files, *reading.paths()])
         views = current.read(files, reading)
-        settings = fitting.settings(views) | ({"methods": names_in(methods)} if methods else {})
+        settings = fitting.settings(views)
+        if methods:
+            settings["methods"] = names_in(methods)
         found = vf.compare(views, max_samples=max_samples, device=machine.device, **settings)
         for name, reason in found.failures.items():
             current.warn(f"{name} could not run. {reason}")
@@ -205,7 +207,7 @@ def compare(
     display.line(f"{found.n_clusters} clusters in {len(found.labels):,}{subset} samples", "bold")
     rows = found.table.reset_index()
     display.table(rows.to_dict("records"), *rows.columns)
-    display.line("\nLabel-free: higher is better. Agreement: mean ARI with the other rows.")
+    display.line("\nScore: label-free, higher is better. Agreement: mean ARI with the others.")
     if output is not None:
         display.show_written(output, COMPARISON_FILES)
 

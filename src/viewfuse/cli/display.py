@@ -14,7 +14,7 @@ from viewfuse.report.wording import Summary, counted, listed, printable
 MAX_ROWS = 30
 MAX_OVERLAPS = 8
 PIPE_WIDTH = 200
-_HEADINGS = {**wording.MEASURES, "size": "Samples", "p_value": "p", "score": "Label-free"}
+_HEADINGS = {**wording.MEASURES, "size": "Samples", "p_value": "p"}
 _FORMS = {"size": ",", "cluster": "", "share": ".1%", "p_value": ".2g"}
 _FORMS |= dict.fromkeys([*wording.MEASURES, "score"], ".3f")
 
@@ -85,7 +85,8 @@ def table(rows: Rows, *columns: str) -> None:
     for column in present:
         is_text = isinstance(rows[0][column], str)
         heading = _HEADINGS.get(column, column.capitalize())
-        shown.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+        side: Any = "left" if is_text else "right"
+        shown.add_column(heading, justify=side, no_wrap=not is_text, overflow="fold")
     for row in rows[:MAX_ROWS]:
         shown.add_row(*(Text(_cell(column, row[column])) for column in present))
     _console().print("", shown)

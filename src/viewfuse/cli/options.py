@@ -85,8 +85,8 @@ class Reading:
             given["transpose"] = some
         return given
 
-    def paths(self) -> list[str]:
-        return [self.truth] if self.truth else []
+    def paths(self) -> list[Path]:
+        return [Path(self.truth)] if self.truth else []
 
 
 @dataclass

@@ -59,11 +59,12 @@ class Session(logging.Handler):
         from viewfuse.io.describe import describe_views
         from viewfuse.io.read import read_views
 
-        is_lazy = reading.lazy or self.machine.scheduler is not None
+        keywords = reading.keywords()
+        keywords["lazy"] = reading.lazy or self.machine.scheduler is not None
         if reading.lazy and self.machine.threads:
             limit = import_extra("dask.config", "dask").set(num_workers=self.machine.threads)
             self.stack.enter_context(limit)
-        views = read_views(*files, **reading.keywords() | {"lazy": is_lazy})
+        views = read_views(*files, **keywords)
         for line in input_lines(describe_views(views)):
             self.note(line)
         return views
@@ -100,6 +101,8 @@ def session(machine: Machine) -> Iterator[Session]:
 def _show_progress(current: Session, stack: ExitStack) -> None:
     stack.callback(log.setLevel, log.level)
     stack.callback(log.removeHandler, current)
+    stack.callback(setattr, log, "propagate", log.propagate)
+    log.propagate = False  # mudata sets up a root handler, which would print every step
     log.setLevel(logging.INFO)
     log.addHandler(current)
     if current.console.is_interactive:

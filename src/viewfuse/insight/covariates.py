@@ -70,9 +70,10 @@ def _link(values: pd.Series, clusters: Array) -> tuple[str, float, float]:
 def _cramers_v(counts: Array) -> tuple[float, float]:
     """With Bergsma's correction, without which many small groups look linked by chance."""
     test, n = stats.chi2_contingency(counts, correction=False), counts.sum()
-    excess = max(test.statistic / n - test.dof / (n - 1), 0)
-    room = min(size - 1 - (size - 1) ** 2 / (n - 1) for size in counts.shape)
-    return min(float(np.sqrt(excess / max(room, 1e-12))), 1.0), float(test.pvalue)
+    excess = np.maximum(test.statistic / n - test.dof / (n - 1), 0)
+    freedoms = np.array(counts.shape) - 1
+    room = (freedoms - freedoms**2 / (n - 1)).min()
+    return float(np.sqrt(excess / (room + 1e-12)).clip(0, 1)), float(test.pvalue)
 
 
 def _rank_ratio(ranks: Array, clusters: Array) -> tuple[float, float]:

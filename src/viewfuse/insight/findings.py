@@ -15,6 +15,10 @@ from viewfuse.insight.tuning import Search
 from viewfuse.methods import MultiViewClustering
 from viewfuse.numerics.types import Array
 from viewfuse.views import Views
+from viewfuse.views.frames import texts
+from viewfuse.views.join import check_related, check_unique
+
+PRESENCE = "which views a sample has"
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Findings:
         "weight", "support", mean "disagreement" and "preparation".
     markers : DataFrame, see `markers`
     covariates : DataFrame or None, see `association`
+        If some samples lack a view, it also has a row for which views a sample has.
     scores : dict or None
         The six measures, if the data holds a truth.
     """
@@ -58,7 +63,8 @@ def explain(
     ----------
     X
         The data that the model was fitted on.
-    covariates : DataFrame with one row for each sample, optional
+    covariates : DataFrame or dict of arrays, optional
+        Matched on its index if both it and the views have IDs, and otherwise by position.
     stability : bool
         Also refit on ten subsamples.
     comparison : optional
@@ -73,7 +79,7 @@ def explain(
     """
     search, model = (model, model.model) if isinstance(model, Search) else (None, model)
     views, kinds = trust.fitted_views(model, X), fitted_kinds(model)
-    links = None if covariates is None else association(model.labels_, covariates)
+    links = _links(model.labels_, views, covariates)
     clusters = cluster_table(model.labels_, model.confidence_, model.n_clusters_)
     if stability:
         clusters["stability"] = trust.stability(model, views)
@@ -101,6 +107,24 @@ def truth_scores(views: Views, labels: Array) -> dict[str, float] | None:
     if views.truth is None or not metrics.is_known(views.truth).any():
         return None
     return metrics.score(views.truth, labels)
+
+
+def _links(labels: Array, views: Views, covariates: Any) -> pd.DataFrame | None:
+    tables = [] if covariates is None else [association(labels, _matched(covariates, views))]
+    if not views.present.all():
+        patterns = pd.DataFrame(views.present).groupby(list(range(len(views.names)))).ngroup()
+        tables.append(association(labels, {PRESENCE: patterns.astype("category")}))
+    return pd.concat(tables, ignore_index=True) if tables else None
+
+
+def _matched(covariates: Any, views: Views) -> pd.DataFrame:
+    frame = pd.DataFrame(covariates)
+    if views.ids is None or isinstance(frame.index, pd.RangeIndex):
+        return frame
+    ids = texts(frame.index)
+    check_unique(ids, "the covariates")
+    check_related([("the views", views.ids), ("the covariates", ids)])
+    return frame.set_axis(ids).reindex(views.ids)
 
 
 def fitted_kinds(model: MultiViewClustering) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from viewfuse.insight.scales import Scale
-from viewfuse.numerics.device import project
+from viewfuse.numerics.kernels import compiled
 from viewfuse.numerics.rows import sum_rows
 from viewfuse.numerics.types import Array, Table
 
@@ -45,9 +45,11 @@ def cluster_sums(
     These come from the `example` rows, and keep float32 squares exact and finite.
     """
     n, width = table.shape
-    offsets, units = np.zeros(width), np.ones(width)
-    if not scale.is_sparse:
-        rows = scale(example)
+    rows = scale(example)
+    if scale.is_sparse:
+        peak = float(np.fmax.reduce(np.abs(rows.data), initial=0)) or 1.0
+        offsets, units = np.zeros(width), np.full(width, peak)
+    else:
         lowest, highest = (np.nan_to_num(f.reduce(rows)) for f in (np.fmin, np.fmax))
         means = np.nansum(rows, axis=0, dtype=float) / np.maximum((rows == rows).sum(axis=0), 1)
         offsets = means.astype(rows.dtype).clip(lowest, highest)
@@ -55,50 +57,56 @@ def cluster_sums(
     n_blocks = int(np.clip(HELD_SUMS // (4 * (k + 1) * width), 2, MAX_BLOCKS))
     function = partial(_block_sums, k + 1, scale, offsets, units)
     sums = sum_rows(function, groups, table, block_rows=max(-(-n // n_blocks), MIN_BLOCK_ROWS))
-    return Sums(*sums[:, :k]), offsets, units
+    return Sums(*np.moveaxis(sums[:k], 2, 0)), offsets, units
 
 
 def _block_sums(
     n_groups: int, scale: Scale, offsets: Array, units: Array, groups: Array, block: Table
 ) -> Array:
     n, width = block.shape
-    sums = np.zeros((4, n_groups, width))
-    sums[0] = np.bincount(groups, minlength=n_groups)[:, None]
+    sums = np.zeros((n_groups, width, 4))
+    sums[..., 0] = np.bincount(groups, minlength=n_groups)[:, None]
     step = max(STEP_VALUES * n // max(block.size, 1), 1 if scale.is_sparse else 4 * n_groups)
+    by_group = np.argsort(groups, kind="stable")  # one group's sums then stay in the cache too
     for start in range(0, n, step):
-        rows, members = scale(block[start : start + step]), groups[start : start + step]
+        chosen = slice(start, start + step)
         if scale.is_sparse:
-            _add_sparse(Sums(*sums.reshape(4, -1)), rows, members)
+            rows = scale(block[by_group[chosen]])
+            values = rows.data / units[0]
+            _add_sparse(sums, rows.indptr, rows.indices, values, groups[by_group[chosen]])
         else:
-            _add_dense(Sums(*sums), rows, members, offsets, units)
+            _add_dense(sums, scale(block[chosen]), groups[chosen], offsets, units)
     return sums
 
 
-def _add_sparse(sums: Sums, rows: Table, groups: Array) -> None:
-    cells = np.repeat(groups * rows.shape[1], np.diff(rows.indptr)) + rows.indices
-    values = rows.data.astype(float)
-    if (missing := np.isnan(values)).any():
-        np.subtract.at(sums.known, cells[missing], 1.0)
-        values[missing] = 0
-    np.add.at(sums.nonzero, cells, (values != 0).astype(float))
-    np.add.at(sums.values, cells, values)
-    np.add.at(sums.squares, cells, values * values)
+@compiled
+def _add_sparse(sums: Array, starts: Array, columns: Array, values: Array, groups: Array) -> None:
+    """`np.add.at` would hold the interpreter lock, and pass over the entries four times."""
+    for row in range(len(groups)):
+        own = sums[groups[row]]
+        for entry in range(starts[row], starts[row + 1]):
+            column, value = columns[entry], values[entry]
+            if value != value:
+                own[column, 0] -= 1
+            elif value != 0:
+                own[column, 1] += 1
+                own[column, 2] += value
+                own[column, 3] += value * value
 
 
-def _add_dense(sums: Sums, rows: Array, groups: Array, offsets: Array, units: Array) -> None:
-    known, nonzero, values, squares = sums
+def _add_dense(sums: Array, rows: Array, groups: Array, offsets: Array, units: Array) -> None:
+    known, nonzero, values, squares = np.moveaxis(sums, 2, 0)
     ones = np.ones(len(rows), rows.dtype)
-    members = sparse.csc_array((ones, groups, np.arange(len(rows) + 1)), (len(known), len(rows)))
-    members = members.tocsr()
+    members = sparse.csc_array((ones, groups, np.arange(len(rows) + 1)), (len(sums), len(rows)))
     centred = rows - offsets
     centred /= units
-    totals = project(members, centred)
+    totals = members @ centred
     if np.isnan(totals[:-1]).any():
         missing = np.isnan(centred)
         centred[missing] = 0
-        gaps, totals = project(members, missing), project(members, centred)
+        gaps, totals = members @ missing, members @ centred
         known -= gaps
         nonzero -= gaps
     values += totals
-    squares += project(members, np.square(centred, out=centred))
-    nonzero += project(members, rows != 0)
+    squares += members @ np.square(centred, out=centred)
+    nonzero += members @ (rows != 0)

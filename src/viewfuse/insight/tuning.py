@@ -61,10 +61,7 @@ def default_grid(method: str, k: int) -> Grid:
         "mvcge": {"n_neighbors": (3, 5, 8, 12, 20, 30), "alpha": (0.1, 1.0, 10.0)},
     }
     if method not in grids:
-        raise InputError(
-            f"The method {method!r} has nothing to tune. Search one of {list(grids)}, "
-            "or give a grid."
-        )
+        raise InputError(f"The method {method!r} has nothing to tune. Search one of {list(grids)}.")
     return grids[method]
 
 

@@ -110,9 +110,7 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     columns, needs_quotes = [], False
     for _, values in frame.items():
         if pd.api.types.is_numeric_dtype(values):
-            is_float = values.dtype.kind == "f"
-            fits = is_float and not (values.abs() > np.finfo(np.float32).max).any()
-            columns.append(pa.array(values.astype(np.float32) if fits else values))
+            columns.append(pa.array(_shortened(values) if values.dtype == float else values))
         else:
             columns.append(pa.array(map(escape_cell, values.tolist()), pa.string()))
             special = pyarrow.compute.match_substring_regex(columns[-1], '[",;\t\r\n]')
@@ -125,6 +123,11 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     with path.open("wb") as file:
         file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
         pyarrow.csv.write_csv(pa.table(columns, list(frame.columns)), file, options)
+
+
+def _shortened(values: pd.Series) -> pd.Series:
+    sizes = values[values.abs() > 0].abs()
+    return values.astype(np.float32) if sizes.between(1e-37, 1e38).all() else values
 
 
 def write_json(content: dict[str, Any], path: Path) -> None:

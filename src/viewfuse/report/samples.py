@@ -61,9 +61,9 @@ def embedding(
     size = float(np.clip(16_000 / len(rows), 5, 36))
     dots: dict[str, Any] = {"s": size, "linewidths": 0, "rasterized": len(rows) > 500}
     if colour is None:
-        ax.scatter(*places.T, c=cluster_colours(labels), **dots)
+        ax.scatter(places[:, 0], places[:, 1], c=cluster_colours(labels), **dots)
     elif (values := np.asarray(colour)[rows]).dtype.kind == "f":
-        colour_bar(ax, ax.scatter(*places.T, c=values, cmap="viridis", **dots), "")
+        colour_bar(ax, ax.scatter(places[:, 0], places[:, 1], c=values, cmap="viridis", **dots), "")
     else:
         _scatter_categories(ax, places, values, dots)
     _number_clusters(ax, places, labels)
@@ -113,6 +113,7 @@ def markers(
     scaled = Scale.fit(inspected_rows(alone, 0), kind)(take_rows(alone.tables[0], rows))
     values = scaled[:, shown["column"].to_numpy()]
     frame = pd.DataFrame(values.toarray() if sparse.issparse(values) else values, dtype=float)
+    frame /= frame.abs().max().replace(0, 1)  # keeps the squares finite
     scores = (frame - frame.mean()) / frame.std().replace(0, 1)
 
     ax = axes(ax, 6.4, heat_map_height(len(shown)))
@@ -155,7 +156,7 @@ def consensus_graph(model: MultiViewClustering, *, ax: Axes | None = None) -> Ax
     else:
         rows = rows_of_all_clusters(model.labels_, GRAPH_ROWS)
         graph, labels = adaptive_graph(*neighbours(model.embedding_[rows], 16)), model.labels_[rows]
-    n, size = len(labels), min(len(labels), GRAPH_PIXELS)
+    n, size = len(labels), min(len(labels), max(len(labels) // 4, 90), GRAPH_PIXELS)
     order = np.lexsort((np.random.default_rng(0).random(n), labels))
     pixels = sparse.csr_array((np.ones(n), (np.arange(n) * size // n, order)), shape=(size, n))
     density = pixels @ abs(graph) @ pixels.T
@@ -172,7 +173,7 @@ def consensus_graph(model: MultiViewClustering, *, ax: Axes | None = None) -> Ax
 
 def _scatter_categories(ax: Axes, places: Array, values: Array, dots: dict[str, Any]) -> None:
     names, codes = numbered(np.where(pd.isna(values), "unknown", values.astype(str)), len(values))
-    ax.scatter(*places.T, c=cluster_colours(codes), **dots)
+    ax.scatter(places[:, 0], places[:, 1], c=cluster_colours(codes), **dots)
     if len(names) <= 30:
         keys = [ax.scatter([], [], color=colour) for colour in cluster_colours(range(len(names)))]
         legend = ax.legend(keys, names, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

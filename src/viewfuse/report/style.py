@@ -83,4 +83,4 @@ def colour_bar(ax: Axes, image: Any, label: str) -> None:
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.025, 0, 0.025, 1)))
     bar.set_label(label, size=9)
     bar.ax.tick_params(labelsize=8, length=2)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.ax.spines[:].set_visible(False)

@@ -75,7 +75,7 @@ def cautions(summary: Summary) -> list[str]:
     if followed:
         found.append(
             f"The clusters follow {listed(followed)} strongly. "
-            "Check that they do not reflect a technical effect."
+            "If the cause is technical, as with batches, the clusters may be too."
         )
     unstable = [
         row["cluster"]
