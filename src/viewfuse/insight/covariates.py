@@ -71,14 +71,13 @@ def _cramers_v(counts: Array) -> tuple[float, float]:
     """With Bergsma's correction, without which many small groups look linked by chance."""
     test, n = stats.chi2_contingency(counts, correction=False), counts.sum()
     excess = np.maximum(test.statistic / n - test.dof / (n - 1), 0)
-    freedoms = np.array(counts.shape) - 1
-    room = (freedoms - freedoms**2 / (n - 1)).min()
-    return float(np.sqrt(excess / (room + 1e-12)).clip(0, 1)), float(test.pvalue)
+    rows, columns = (size - 1 - (size - 1) ** 2 / float(n - 1) for size in counts.shape)
+    return float(np.sqrt(excess / (min(rows, columns) + 1e-12)).clip(0, 1)), float(test.pvalue)
 
 
 def _rank_ratio(ranks: Array, clusters: Array) -> tuple[float, float]:
     sizes, centred = np.bincount(clusters), ranks - ranks.mean()
-    n, k = len(ranks), np.count_nonzero(sizes)
+    n, k = len(ranks), int(np.count_nonzero(sizes))
     explained = (np.bincount(clusters, centred) ** 2 / np.maximum(sizes, 1)).sum()
     statistic = (n - 1) * explained / (centred @ centred)
     excess = max(statistic - (k - 1), 0) / max(n - k, 1)
