@@ -52,7 +52,9 @@ def score(truth: ArrayLike, labels: ArrayLike) -> dict[str, float]:
 
 def contingency(truth: ArrayLike, labels: ArrayLike) -> tuple[Array, Array, Array]:
     """Sample counts by class (rows) and cluster (columns), with the classes and the clusters."""
-    truth, labels = np.asarray(truth), np.asarray(labels)
+    # In a plain list, NumPy would turn a NaN beside text into the class "nan".
+    truth = np.asarray(truth, object if isinstance(truth, list) else None)
+    labels = np.asarray(labels)
     if truth.ndim != 1 or truth.shape != labels.shape:
         raise InputError(
             f"The truth has shape {truth.shape} and the labels {labels.shape}. "

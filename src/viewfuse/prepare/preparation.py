@@ -150,7 +150,7 @@ def _signal(singular_values: Array, n: int, width: int) -> tuple[int, float]:
     edges = energies * ((n - taken) ** -0.5 + (width - taken) ** -0.5) ** 2
     is_noise = squares <= NOISE_SLACK * edges
     count = int(is_noise.argmax()) if is_noise.any() else len(squares)
-    return count, float(max(1 - edges[0] / squares[0], 0))
+    return count, float(max(1 - NOISE_SLACK * edges[0] / squares[0], 0))
 
 
 def _in_storage(table: Table, is_sparse: bool) -> Table:

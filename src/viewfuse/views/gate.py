@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from viewfuse.views.annotated import (
     anndata_part,
@@ -30,7 +31,7 @@ def as_views(X: Any) -> Views:
         return join(parts, order=order)
     if is_anndata(X):
         return join(by_listed_type(anndata_part(X, default_names(1)[0]), X.var))
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not sparse.issparse(X):  # a DOK matrix is a dict
         named = [(str(name), table) for name, table in X.items()]
     else:
         tables = X if isinstance(X, list | tuple) and not _is_list_of_rows(X) else [X]

@@ -38,12 +38,13 @@ def view_agreement(products: Array, blocks: list[slice], n_shared: Array) -> Arr
     energies = np.array([np.trace(products[block, block]) for block in blocks]) / np.diag(counts)
     chance = np.outer(energies, energies) / np.maximum(n_shared - 1, 1)
     norms = np.sqrt(np.diag(overlaps)) + TINY
-    coefficients = np.maximum(overlaps - chance, 0) / np.outer(norms, norms)
+    # Between unrelated views, the coefficient has a standard deviation of about sqrt(2) / n.
+    coefficients = np.maximum((overlaps - chance) / np.outer(norms, norms) - 3 * 2**0.5 / counts, 0)
     np.fill_diagonal(coefficients, 0)
     return np.asarray(coefficients.sum(axis=1) / max(len(blocks) - 1, 1))
 
 
-def weights_from(evidence: Array) -> Array:
+def weights_from(evidence: Array, floor: float = 1e-6) -> Array:
     """The square root keeps a view with something of its own to say in play."""
-    weights = np.sqrt(1e-6 + evidence)
+    weights = np.sqrt(floor + evidence)
     return np.asarray(weights / weights.sum())

@@ -1,5 +1,6 @@
 """How many clusters there are: reduce once, merge once, and weigh the evidence for each k."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ from viewfuse.numerics.types import Array
 SAMPLE_ROWS = 4096
 MIN_MEAN_SIZE = 6
 GRAPH_AXES, GRAPH_NEIGHBOURS = 24, 15
+OWN_LENGTHS = 1e4  # a softening that leaves rows as they are
 REPRODUCIBLE = 0.75  # an adjusted Rand index
 SHAPE_SOFTENING = 0.1  # about nine effective dimensions or fewer
 MIN_PIECE_MODULARITY = 0.25  # below this, the pieces of the graph are one body and specks
@@ -44,11 +46,16 @@ def choose_k(
     codes = codes[: max(SAMPLE_ROWS, 20 * high)]
     high = max(low, min(high, len(codes) // MIN_MEAN_SIZE, n_distinct))
     scores = project(codes - codes.mean(axis=0), fusion.axes[:, : max(2 * high, GRAPH_AXES)])
-    tree = _Tree(scores, fusion.softening, low, high)
 
-    # Every k up to a dozen, then steps of an eighth, then every k around the best of those.
-    coarse = np.geomspace(low, high, int(8 * np.log(high / low)) + 2).round().astype(int)
-    evidence = tree.evidence({*coarse.tolist(), *range(low, min(high, 12) + 1)})
+    def survey(softening: float) -> tuple[_Tree, dict[int, float]]:
+        tree = _Tree(scores, softening, range(high, low - 1, -1))
+        steps = np.geomspace(low, high, int(8 * np.log(high / low)) + 2).round().astype(int)
+        return tree, tree.evidence({*steps.tolist(), *range(low, min(high, 12) + 1)})
+
+    # Every k up to a dozen and then steps of an eighth, with rows at even and at their own
+    # lengths. The clearer of the two goes on, to every k around its best.
+    surveys = in_parallel(survey, (fusion.softening, OWN_LENGTHS))
+    tree, evidence = max(surveys, key=lambda found: max(found[1].values()))
     peak = max(evidence, key=evidence.__getitem__)
     near = range(max(low, int(peak / 1.15)), min(high, int(peak * 1.15)) + 1)
     evidence |= tree.evidence(set(near) - set(evidence))
@@ -74,14 +81,13 @@ def choose_k(
 
 
 class _Tree:
-    """A partition for every k in a range, from one round of merging on the neighbour graph."""
+    """A partition for each of the descending `counts`, from one round of merging on the neighbour graph."""
 
-    def __init__(self, scores: Array, softening: float, low: int, high: int) -> None:
-        self.scores, self.softening = scores, softening
+    def __init__(self, scores: Array, softening: float, counts: Sequence[int]) -> None:
+        self.scores, self.softening, self.high = scores, softening, counts[0]
         self._points = self._leading(GRAPH_AXES)
         self.lists, squares = neighbours(self._points, GRAPH_NEIGHBOURS + 1)
         self.graph = adaptive_graph(self.lists, squares)
-        counts = range(high, low - 1, -1)
         partitions = merged_partitions(self.graph, self._points, counts)
         self._partitions = dict(zip(counts, partitions, strict=True))
 
@@ -100,7 +106,7 @@ class _Tree:
         """Whether two halves of the samples, clustered apart, are cut in the same places."""
         if len(self.scores) < 4 * k:
             return True
-        one, other = (_Tree(self.scores[half::2], self.softening, k, k) for half in (0, 1))
+        one, other = (_Tree(self.scores[half::2], self.softening, [k]) for half in (0, 1))
         twins = nearest(self._points[::2], self._points[1::2], 1)[0][:, 0]
         return score(one._partitions[k], other._partitions[k][twins])["ari"] >= REPRODUCIBLE
 
@@ -116,7 +122,9 @@ def _beats_one_cloud(tree: _Tree, k: int, rng: np.random.Generator) -> bool:
     shape = (np.sqrt(variances.clip(0))[:, None] * axes.T).astype(np.float32)
     clouds = [rng.standard_normal(scores.shape, np.float32) @ shape for _ in range(CLOUDS)]
     by_chance = max(
-        in_parallel(lambda cloud: np.prod(_Tree(cloud, tree.softening, k, k).measures(k)), clouds)
+        in_parallel(
+            lambda cloud: np.prod(_Tree(cloud, tree.softening, [tree.high, k]).measures(k)), clouds
+        )
     )
     return bool(np.prod(tree.measures(k)) > CLOUD_FACTOR * by_chance + CLOUD_MARGIN)
 

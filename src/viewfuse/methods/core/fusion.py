@@ -66,7 +66,7 @@ class Fusion:
         if weights is None:
             structure = np.array([preparation.structure for preparation in preparations])
             agreement = view_agreement(products, blocks, n_shared)
-            weights = weights_from(agreement + OWN_STRUCTURE * structure)
+            weights = weights_from(agreement + OWN_STRUCTURE * structure, floor=1e-14)
 
         # A narrow view packs its variance into a few strong directions. Scale it down for that.
         packing = [np.linalg.norm(products[b, b]) / n_shared[v, v] for v, b in enumerate(blocks)]

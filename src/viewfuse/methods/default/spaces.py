@@ -1,6 +1,6 @@
 """Four ways to measure how alike two samples are. No one of them suits all data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,17 +18,20 @@ LOCAL_NEIGHBOURS, LOCAL_RIDGE = 3, 0.2
 
 @dataclass(frozen=True)
 class Space:
-    """A projection of the codes, with rows then brought to about the same length."""
+    """A projection of the codes. With a `softening`, rows then get about the same length.
+
+    Equal lengths suit text and images, but smear a large central cluster over all directions.
+    """
 
     matrix: Array
     shift: Array
-    softening: float
+    softening: float | None
     directions: tuple[tuple[int, int], ...] = ()  # columns of the codes to replace by directions
 
     def __call__(self, rows: Rows) -> Array:
         points = project(_with_directions(rows.codes, self.directions), self.matrix)
         points -= self.shift
-        return even_lengths(points, self.softening)
+        return points if self.softening is None else even_lengths(points, self.softening)
 
 
 class SpaceMaker:
@@ -68,7 +71,7 @@ class SpaceMaker:
             for column in neighbour_lists[:, :LOCAL_NEIGHBOURS].T
         )
         values, axes = descending_eigh(np.asarray(scatter))
-        ridge = LOCAL_RIDGE * values.mean() + 1e-9
+        ridge = LOCAL_RIDGE * values[values >= 1e-6 * values[0]].mean() + 1e-9
         return self._principal(axes / np.sqrt(np.maximum(values, 0) + ridge), self._wide)
 
     def _view_scales(self, variances: Array, blocks: list[slice]) -> Array:
@@ -80,7 +83,8 @@ class SpaceMaker:
 
     def _principal(self, transform: Array, count: int) -> Space:
         axes = leading_axes(transform.T @ self._covariance @ transform, count)
-        return self._space(fix_signs(transform @ axes), self._codes, self._covariance)
+        space = self._space(fix_signs(transform @ axes), self._codes, self._covariance)
+        return replace(space, softening=None)
 
     def _space(
         self,

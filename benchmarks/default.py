@@ -1,0 +1,185 @@
+"""ViewFuse on the labelled suite: accuracy, ablation, robustness, choice of k, confidence."""
+
+import csv
+from functools import partial
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+import viewfuse as vf
+from benchmarks.common import (
+    SEEDS,
+    evaluate,
+    fitting,
+    load,
+    parser,
+    print_table,
+    suite_names,
+    timed,
+)
+from viewfuse.methods import METHODS
+from viewfuse.methods.default.search import CUTS, SPACES
+
+HELD_OUT = ("3Sources", "Movies", "OutdoorScene-rc", "Prokaryotic", "scGEM")
+SHAPES = ("Tetra-100d", "Hepta-100d", "Chainlink-100d")
+LARGE = ("ALOI-11025", "MNIST-70k-rc")
+
+
+def groups(data):
+    names = suite_names(data)
+    return {
+        "development": [n for n in names if n not in HELD_OUT],
+        "held out": HELD_OUT,
+        "all": names,
+    }
+
+
+def with_means(data, row_of):
+    """A row for each suite set, then the means of the development sets, held-out sets and all."""
+    rows = {}
+    for name in suite_names(data):
+        rows[name] = row_of(name)
+        yield name + " (held out)" * (name in HELD_OUT), *rows[name]
+    for group, names in groups(data).items():
+        yield f"**Mean, {group}**", *np.mean([rows[name] for name in names], axis=0)
+
+
+def accuracy(data):
+    best_peer = {}
+    with (data / "peers.csv").open() as file:
+        for run in csv.DictReader(file):
+            best = max(best_peer.get(run["dataset"], 0.0), 100 * float(run["acc"] or 0))
+            best_peer[run["dataset"]] = best
+
+    def row(name):
+        result = evaluate(fitting(vf.ViewFuse), data, name)
+        return result["accuracy"], result["nmi"], best_peer.get(name, np.nan), result["seconds"]
+
+    rows = [*with_means(data, row), *((name, *row(name)) for name in LARGE + SHAPES)]
+    header = ["Data", "Accuracy", "NMI", "Best peer, picked with labels", "Seconds"]
+    print_table("Accuracy", header, ((*row[:-1], f"{row[-1]:.2f}") for row in rows))
+
+
+def ablation(data):
+    variants = {
+        "Everything": {},
+        **{f"No {s} space": {"spaces": [t for t in SPACES if t != s]} for s in SPACES},
+        **{f"No {c}": {"cuts": [d for d in CUTS if d != c]} for c in CUTS},
+        "No refinement": {"refine": False},
+        "No choice: shared space, spectral": {
+            "spaces": ["shared"],
+            "cuts": ["spectral"],
+            "refine": False,
+        },
+        "Equal view weights": {"view_weights": 1},
+        "Every view prepared as continuous": {"preparation": "continuous"},
+    }
+
+    def row(label, parameters):
+        cluster = fitting(vf.ViewFuse, **parameters)
+        names = *suite_names(data), *LARGE
+        found = {name: evaluate(cluster, data, name)["accuracy"] for name in names}
+        means = (np.mean([found[name] for name in names]) for names in groups(data).values())
+        return label, *means, *(found[name] for name in LARGE)
+
+    header = ["Variant", *(group.capitalize() for group in groups(data)), *LARGE]
+    print_table("Ablation", header, (row(*variant) for variant in variants.items()))
+
+
+def with_noise_view(views, k, seed):
+    noise = np.random.default_rng(seed).normal(size=(len(views), 500))
+    return vf.ViewFuse(k, random_state=seed).fit([*views.tables, noise]).labels_
+
+
+def with_absent_views(views, k, seed):
+    rng, present = np.random.default_rng(seed), views.present.copy()
+    lacking = rng.permutation(len(views))[: round(0.3 * len(views))]
+    present[lacking, rng.integers(len(views.names), size=len(lacking))] = False
+    return vf.ViewFuse(k, random_state=seed).fit(vf.Views(views.tables, present=present)).labels_
+
+
+def robustness(data):
+    def row(name):
+        views, truth = load(data, name, 0)
+        order, fit = np.random.default_rng(1).permutation(len(views)), fitting(vf.ViewFuse)
+        k = len(np.unique(truth))
+        kept = np.mean(fit(views, k, 0)[order] == fit(views[order], k, 0))
+        runs = (
+            evaluate(cluster, data, name) for cluster in (fit, with_noise_view, with_absent_views)
+        )
+        return *(run["accuracy"] for run in runs), 100 * kept
+
+    header = [
+        "Data",
+        "Accuracy",
+        "With a noise view",
+        "30% lack a view",
+        "Labels kept on reordering",
+    ]
+    print_table("Robustness", header, with_means(data, row))
+
+
+def choice_of_k(data):
+    def row(name):
+        runs = []
+        for seed in SEEDS:
+            views, truth = load(data, name, seed)
+            k = len(np.unique(truth))
+            given, given_time = timed(vf.ViewFuse(k, random_state=seed).fit, views)
+            auto, auto_time = timed(vf.ViewFuse(random_state=seed).fit, views)
+            aris = (100 * vf.metrics.score(truth, model.labels_)["ari"] for model in (given, auto))
+            runs.append((k, auto.n_clusters_, *aris, auto_time / given_time))
+        return np.mean(runs, axis=0)
+
+    header = ["Data", "True k", "Chosen k", "ARI, true k", "ARI, chosen k", "Time, in fits"]
+    print_table("Choice of k", header, [*with_means(data, row), *((n, *row(n)) for n in SHAPES)])
+
+
+def confidence(data):
+    def aucs(name, seed):
+        views, truth = load(data, name, seed)
+        fit = vf.ViewFuse(len(np.unique(truth)), random_state=seed).fit
+        model = fit(views)
+        counts, classes, _ = vf.metrics.contingency(truth, model.labels_)
+        is_right = classes[counts.argmax(axis=0)][model.labels_] == truth
+        swapped, found = np.arange(len(views)) < len(views) // 10, []
+        sources = np.r_[np.roll(np.flatnonzero(swapped), 1), np.flatnonzero(~swapped)]
+        for v in range(len(views.names)):
+            tables = [table[sources] if u == v else table for u, table in enumerate(views.tables)]
+            found.append(roc_auc_score(swapped, fit(tables).disagreement_[:, v]))
+        return roc_auc_score(is_right, model.confidence_), np.mean(found), min(found)
+
+    rows = (
+        (name, *(f"{auc:.3f}" for auc in np.mean([aucs(name, seed) for seed in SEEDS], axis=0)))
+        for name in ("UCI", "BBCSport", "MSRC-v5")
+    )
+    header = ["Data", "Confidence", "Disagreement, mean over views", "Disagreement, worst view"]
+    print_table("AUC of confidence and disagreement", header, rows)
+
+
+def new_samples(data):
+    def accuracies(estimator, seed):
+        views, truth = load(data, "UCI", seed)
+        model = estimator(10, random_state=seed).fit(views[:1600])
+        counts, classes, _ = vf.metrics.contingency(truth[:1600], model.labels_)
+        is_right = classes[counts.argmax(axis=0)][model.predict(views)] == truth
+        return 100 * is_right[:1600].mean(), 100 * is_right[1600:].mean()
+
+    rows = (
+        (estimator.__name__, *np.mean(list(map(partial(accuracies, estimator), SEEDS)), axis=0))
+        for estimator in METHODS.values()
+    )
+    print_table("UCI, fitted on 80%", ["Method", "Training samples", "New samples"], rows)
+
+
+PARTS = {
+    part.__name__: part
+    for part in (accuracy, ablation, robustness, choice_of_k, confidence, new_samples)
+}
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    chosen = arguments.parse_args()
+    for part in chosen.only:
+        PARTS[part](chosen.data)

@@ -1,0 +1,121 @@
+"""Model files: exact, private, and lasting."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+import viewfuse as vf
+from viewfuse.methods import METHODS
+
+FIXTURES = Path(__file__).parent / "models"
+
+
+def patients():
+    """Made by arithmetic alone, so that the fixtures never depend on a random generator."""
+    rows, truth = np.arange(60)[:, None], np.arange(60) % 3
+    noise = np.sin(rows * 12.9898 + np.arange(6) ** 2 * rows * 78.233)
+    levels = 4 * np.eye(3)[truth].repeat(2, axis=1) + noise
+    counts = (np.arange(60) == 20 * truth[:, None] + rows % 4) * (1 + rows % 7)
+    counts += np.arange(60) == 20 * truth[:, None] + 10
+    features = [[f"gène {j}" for j in range(5)] + ["x" * 5000], None]
+    ids = [f"secret-patient-{row}" for row in range(60)]
+    return vf.Views({"levels": levels, "counts": counts}, ids=ids, features=features, truth=truth)
+
+
+@pytest.fixture
+def path(tmp_path):
+    vf.save(vf.ViewFuse(3).fit(patients()), tmp_path / "model.npz")
+    return tmp_path / "model.npz"
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_loaded_model_gives_identical_results_and_holds_no_ids(method, tmp_path):
+    views = patients()
+    model = METHODS[method](preparation={"levels": "continuous"}).fit(views[:45])
+    vf.save(model, tmp_path / "model")
+    loaded = vf.load(tmp_path / "model")
+    for before, after in zip(model.assign(views), loaded.assign(views), strict=True):
+        np.testing.assert_array_equal(before, after)
+    assert loaded.get_params() == model.get_params()
+    assert loaded.predictor_.schema == model.predictor_.schema
+    assert loaded.k_choice_.best == loaded.n_clusters_
+    assert b"secret-patient" not in (tmp_path / "model").read_bytes()
+    np.testing.assert_array_equal(clone(loaded).fit(views[:45]).labels_, model.labels_)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_version_1_files_still_predict_the_same(method):
+    model, views = vf.load(FIXTURES / f"v1-{method}.npz"), patients()
+    expected = json.loads((FIXTURES / "v1-expected.json").read_text())[method]
+    new = model.assign(views[45:])
+    assert new.labels.tolist() == expected["labels"]
+    np.testing.assert_allclose(new.confidence, expected["confidence"], atol=2e-3)
+    assert vf.metrics.score(views.truth[45:], new.labels)["accuracy"] == 1
+    assert model.predict(views[45].select("counts")) == new.labels[0]
+
+
+def test_an_infinite_parameter_is_saved_as_valid_json(tmp_path):
+    vf.save(vf.LRELAMVSC(3, temperature=np.inf).fit(patients()), tmp_path / "model.npz")
+    assert vf.load(tmp_path / "model.npz").temperature == np.inf
+    assert b"Infinity" not in (tmp_path / "model.npz").read_bytes()
+
+
+def test_replacing_takes_permission(path):
+    model = vf.ViewFuse(2).fit(patients())
+    with pytest.raises(vf.InputError, match="overwrite=True"):
+        vf.save(model, path)
+    assert vf.load(path).n_clusters_ == 3
+    vf.save(model, path, overwrite=True)
+    assert vf.load(path).n_clusters_ == 2
+
+
+def test_a_save_that_fails_half_way_leaves_the_earlier_file_alone(path, monkeypatch):
+    def fill_the_disk(file, **arrays):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(np, "savez", fill_the_disk)
+    with pytest.raises(vf.InputError, match="No space left"):
+        vf.save(vf.load(path), path, overwrite=True)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_damage_anywhere_is_noticed_or_harmless(path):
+    whole, expected = path.read_bytes(), vf.load(path).transform(patients())
+    messages = []
+    for position in range(0, len(whole), 211):
+        flipped = whole[:position] + bytes([whole[position] ^ 16]) + whole[position + 1 :]
+        for damaged in (whole[:position], flipped):
+            path.write_bytes(damaged)
+            try:
+                np.testing.assert_array_equal(vf.load(path).transform(patients()), expected)
+            except vf.InputError as error:
+                messages.append(str(error))
+    assert len(messages) > len(whole) / 211
+    assert all(str(path) in message for message in messages)
+
+
+def test_a_newer_file_asks_for_an_upgrade(path):
+    np.savez(path, manifest=np.frombuffer(b'{"format_version": 2}', np.uint8))
+    with pytest.raises(vf.InputError, match=r"format version 2.*Upgrade"):
+        vf.load(path)
+
+
+def test_a_pickle_inside_is_never_opened(path):
+    np.savez(path, manifest=np.array([{}], object))
+    with pytest.raises(vf.InputError, match="not a viewfuse model"):
+        vf.load(path)
+
+
+def test_a_small_file_that_declares_a_huge_array_is_refused(path):
+    with zipfile.ZipFile(path, "w") as archive, archive.open("manifest.npy", "w") as member:
+        header = {"descr": "<f8", "fortran_order": False, "shape": (10**14,)}
+        np.lib.format.write_array_header_1_0(member, header)
+    with pytest.raises(vf.InputError, match="damaged"):
+        vf.load(path)
