@@ -131,6 +131,7 @@ def test_exchanged_rows_are_noticed_and_held_off():
         clean, model = (vf.LRELAMVSC(5, error_threshold=phi).fit(v) for v in (views, damaged))
         assert vf.metrics.score(truth, model.labels_)["accuracy"] > 0.99
         assert roc_auc_score(is_hit, model.disagreement_[:, 0]) > 0.9
+        assert roc_auc_score(is_hit, model.corruption_[:, 0]) > 0.9
         assert model.view_weights_.argmin() == 0
         aligned = model.latent_ @ polar(model.latent_.T @ clean.latent_)
         moves.append(np.linalg.norm(aligned - clean.latent_, axis=1)[is_hit].mean())

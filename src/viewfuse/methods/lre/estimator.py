@@ -91,6 +91,8 @@ class LRELAMVSC(MultiViewClustering):
         B_v W_v, each view's own latent matrix, and E_v.
     projections_ : list of (n_reduced, k)
         W_v. A view narrower than k counts as padded with zero columns.
+    corruption_ : (n_learned, n_views)
+        1 - the cosine between a sample's rows of B_v W_v and of Z; high for a damaged view.
     objective_, n_iter_
 
     Examples
@@ -141,6 +143,9 @@ class LRELAMVSC(MultiViewClustering):
         self.latent_, self.projections_ = in_order(state.latent), state.projections
         self.view_latents_ = list(map(in_order, state.projected))
         self.errors_ = list(map(in_order, state.errors))
+        direction = unit_rows(self.latent_)
+        cosines = [np.vecdot(unit_rows(view), direction) for view in self.view_latents_]
+        self.corruption_ = 1 - np.column_stack(cosines)
         self.objective_, self.n_iter_ = np.array(state.objective), len(state.objective)
         embedding = unit_rows(project(state.latent, encoder.to_embedding))
         return Learned(encoder, self._cluster(embedding, training), state.weights)
@@ -159,7 +164,9 @@ class LRELAMVSC(MultiViewClustering):
     def _cluster(self, embedding: Array, training: Training) -> Array:
         k, few = training.k, training.k <= MAX_KMEANS_CLUSTERS
         if self.assign_labels == "kmeans" or (self.assign_labels == "auto" and few):
-            return kmeans(embedding, k, training.rng(), restarts=30)
+            # Few rows leave k-means many poor optima, and make more restarts cheap.
+            restarts = int(np.clip(2**16 // len(embedding), 30, 300))
+            return kmeans(embedding, k, training.rng(), restarts)
         head = embedding[: max(SPECTRAL_ROWS, SPECTRAL_ROWS_PER_CLUSTER * k)]
         labels = spectral_labels(head, k, training.rng())
         if len(head) == len(embedding):
