@@ -8,6 +8,7 @@ PARTS = {
     "tables": accuracy.tables,
     "ablations": accuracy.ablations,
     "printed": accuracy.printed,
+    "baselines": accuracy.baselines,
     "tuning": accuracy.tuning,
     "corruption": robustness.corruption,
     "noise": robustness.noise_view,

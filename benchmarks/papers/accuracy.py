@@ -1,4 +1,4 @@
-"""Scores beside the papers': defaults, ablations, the printed algorithms, and searches."""
+"""Scores beside the papers: defaults, ablations, printed algorithms, baselines and searches."""
 
 import warnings
 from functools import partial
@@ -9,6 +9,8 @@ import viewfuse as vf
 from benchmarks.common import evaluate, fitting, load, print_table
 from benchmarks.papers.inputs import dense, prepared
 from viewfuse.insight.tuning import search
+from viewfuse.numerics.graphs import spectral_labels
+from viewfuse.numerics.kmeans import kmeans
 
 
 def tables(paper, data):
@@ -17,7 +19,7 @@ def tables(paper, data):
     print_table(
         "Accuracy that the paper reports, on its own data and tuned with labels",
         ["Method", *accuracies],
-        ([method, *(f"{value:g}" for value in row)] for method, row in accuracies.iterrows()),
+        accuracies.map("{:g}".format, na_action="ignore").fillna("").itertuples(),
     )
 
     def row(name):
@@ -40,7 +42,7 @@ def ablations(paper, data):
         return f"{ours:.1f} ({theirs[name, variant]:g})" if (name, variant) in theirs else ours
 
     print_table(
-        "Ablations: accuracy, one seed (in brackets: the paper)",
+        "Ablations: accuracy, one seed (in brackets: the paper, where it has them)",
         ["Variant", *paper.ablation_sets],
         ([v, *(cell(name, v) for name in paper.ablation_sets)] for v in paper.ablations),
     )
@@ -61,6 +63,22 @@ def printed(paper, data):
 
     title = "The algorithm as printed: accuracy, one seed"
     print_table(title, ["Data", "Paper", "As printed", "Ours"], map(row, paper.printed_settings))
+
+
+def baselines(paper, data):
+    def joined(cluster):
+        def run(views, k, seed):
+            points = np.hstack(dense(prepared(views, paper.estimator.method_name)))
+            return cluster(points, k, np.random.default_rng(seed))
+
+        return run
+
+    def row(name):
+        runs = joined(kmeans), joined(spectral_labels), fitting(paper.estimator)
+        return [name, *(evaluate(run, data, name, seeds=[0])["accuracy"] for run in runs)]
+
+    title = "Plain clustering of the same scaled views, side by side: accuracy, one seed"
+    print_table(title, ["Data", "k-means", "Spectral", "Ours"], map(row, paper.printed_settings))
 
 
 def tuning(paper, data):

@@ -34,18 +34,20 @@ def corruption(paper, data):
     def run(name, how, seed):
         (views, truth), rng = load(data, name, seed), np.random.default_rng(seed)
         is_hit = rng.random(len(truth)) < CORRUPTED_SHARE
-        tables = [corrupted(views.tables[0], np.flatnonzero(is_hit), how, rng), *views.tables[1:]]
+        tables = list(views.tables)
+        tables[1] = corrupted(tables[1], np.flatnonzero(is_hit), how, rng)
         off, on = (
             vf.LRELAMVSC(len(np.unique(truth)), random_state=seed, **setting).fit(tables)
             for setting in ({"error_threshold": math.inf}, {})
         )
-        alarms = np.linalg.norm(on.errors_[0], axis=1), np.nan_to_num(on.disagreement_[:, 0])
+        sizes = np.linalg.norm(on.errors_[1], axis=1)
+        alarms = sizes, on.corruption_[:, 1], np.nan_to_num(on.disagreement_[:, 1])
         accuracies = (vf.metrics.score(truth, model.labels_)["accuracy"] for model in (off, on))
         return [*accuracies, *(roc_auc_score(is_hit, alarm) for alarm in alarms)]
 
     print_table(
-        f"{CORRUPTED_SHARE:.0%} of the first view's rows corrupted: mean of 3 seeds, in %",
-        ["Data", "Rows", "Accuracy, E off", "E on", "AUC of the norm of E", "AUC of disagreement_"],
+        f"{CORRUPTED_SHARE:.0%} of the second view's rows corrupted: mean of 3 seeds, in %",
+        ["Data", "Rows", "Accuracy, E off", "E on", "AUC: errors_", "corruption_", "disagreement_"],
         (
             [name, how, *100 * np.mean([run(name, how, seed) for seed in SEEDS], axis=0)]
             for name in ("MSRC-v5", "BBCSport", "Reuters-1200", "UCI")
