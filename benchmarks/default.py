@@ -179,7 +179,7 @@ PARTS = {
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    arguments.add_argument("--parts", choices=PARTS, nargs="+", default=PARTS)
     chosen = arguments.parse_args()
-    for part in chosen.only:
+    for part in chosen.parts:
         PARTS[part](chosen.data)

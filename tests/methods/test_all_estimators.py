@@ -95,6 +95,7 @@ def test_new_data_is_matched_by_name_and_may_lack_views(estimator):
     renamed = {"next year": by_name, "b": frames["b"], "a": frames["a"]}
     np.testing.assert_allclose(model.transform(renamed), model.embedding_, atol=1e-3)
     assert (model.predict({"c": frames["c"]}) == model.labels_).mean() > 0.9
+    np.testing.assert_array_equal(model.predict([TABLES[2]]), model.predict({"c": frames["c"]}))
     with pytest.warns(UserWarning, match="lacks 2 of the model's 60 features"):
         assert (model.predict({"c": frames["c"].iloc[:, 2:]}) == model.labels_).mean() > 0.9
     with pytest.raises(vf.InputError, match=r"'c' lacks 60 .* spelling"):

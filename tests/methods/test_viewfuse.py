@@ -100,6 +100,13 @@ def test_swapped_rows_disagree_and_doubtful_rows_have_low_confidence():
     assert roc_auc_score(classes[model.labels_] == HARD.truth, model.confidence_) > 0.75
 
 
+def test_rows_of_strong_noise_disagree(rng):
+    noisy, table = np.arange(200) < 40, HARD.tables[2][:200].copy()
+    table[noisy] = rng.normal(0, 3 * table.std(), (40, 100))
+    model = vf.ViewFuse(6).fit([HARD.tables[0][:200], HARD.tables[1][:200], table])
+    assert roc_auc_score(noisy, model.disagreement_[:, 2]) > 0.9
+
+
 def test_predictability_equals_refitting_without_each_sample(rng):
     codes, labels = rng.normal(size=(40, 5)), rng.integers(3, size=40)
     codes[:, 0] += 2 * labels

@@ -58,7 +58,11 @@ def default_grid(method: str, k: int) -> Grid:
             "whiten": (0.0, 0.5, 0.75),
             "rank_penalty": (0.02, 0.1),
         },
-        "mvcge": {"n_neighbors": (3, 5, 8, 12, 20, 30), "alpha": (0.1, 1.0, 10.0)},
+        "mvcge": {
+            "n_neighbors": (3, 5, 8, 12, 20, 30),
+            "alpha": (0.1, 1.0, 10.0),
+            "whiten": (None, 0.5),
+        },
     }
     if method not in grids:
         raise InputError(f"The method {method!r} has nothing to tune. Search one of {list(grids)}.")

@@ -58,9 +58,10 @@ def load(path: str | PathLike[str]) -> MultiViewClustering:
     if not Path(path).is_file():
         raise InputError(f"There is no model file {path}. Check the path.")
     try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
+        with zipfile.ZipFile(path) as members:
+            if sum(member.file_size for member in members.infolist()) > MAX_BYTES:
                 raise InputError(f"{path} unpacks to over {MAX_BYTES >> 30} GiB, the model limit.")
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             manifest = json.loads(archive["manifest"].tobytes())
             if manifest["format_version"] > FORMAT_VERSION:
                 raise InputError(

@@ -15,11 +15,13 @@ from scipy import sparse
 from viewfuse.errors import InputError, import_extra
 from viewfuse.numerics.kernels import largest_in_rows, sparse_times_dense
 from viewfuse.numerics.rows import map_rows, sum_rows
+from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array, Table
 
 # "torch-cpu" runs the card's code on the processor, to test it where there is no card.
 TORCH_DEVICES = {"cuda": "cuda", "torch-cpu": "cpu"}
 TASK_PRODUCTS = 2**24  # enough multiplications to be worth a thread
+WELL_FILLED = 0.03  # from here, sparse times dense beats sparse times sparse
 CACHE_SCORES = 2**18
 CARD_SCORES = 2**27
 CARD_ROWS = 2**16
@@ -52,10 +54,7 @@ def preferred_block_rows() -> int | None:
 def project(table: Table, matrix: Array) -> Array:
     """table @ matrix."""
     if sparse.issparse(table):
-        matrix = np.ascontiguousarray(matrix, table.dtype)
-        out = np.zeros((table.shape[0], matrix.shape[1]), table.dtype)
-        sparse_times_dense(table.indptr, table.indices, table.data, matrix, out)
-        return out
+        return _sparse_product(table, np.ascontiguousarray(matrix, table.dtype))
     if _torch_device.get():
         right = _tensor(matrix.astype(table.dtype, copy=False))
         return map_rows(lambda rows: _array(_tensor(rows) @ right), table, block_rows=CARD_ROWS)
@@ -84,11 +83,15 @@ def nearest(queries: Table, points: Table, count: int) -> tuple[Array, Array]:
     half_norms = squared_norms(points) / 2
     is_sparse = sparse.issparse(points)
     on_torch = bool(_torch_device.get()) and not is_sparse
-    columns = points.T.tocsr() if is_sparse else np.vstack([points.T, -half_norms])
+    is_filled = is_sparse and points.nnz > WELL_FILLED * points.shape[0] * points.shape[1]
+    if not is_filled:
+        columns = points.T.tocsr() if is_sparse else np.vstack([points.T, -half_norms])
     if on_torch:
         columns = _tensor(columns)
 
     def search(tile: Table) -> tuple[Array, Array]:
+        if is_filled:
+            return largest(project(points, tile.T.toarray()).T - half_norms, count)
         if is_sparse:
             return largest((tile @ columns).toarray() - half_norms, count)
         tile = np.hstack([tile, np.ones((len(tile), 1), tile.dtype)])
@@ -120,6 +123,19 @@ def largest(scores: Array, count: int) -> tuple[Array, Array]:
     return indices, best
 
 
+def _sparse_product(table: Table, matrix: Array) -> Array:
+    n = table.shape[0]
+    out = np.zeros((n, matrix.shape[1]), table.dtype)
+    rows = -(-n // min(table.nnz * matrix.shape[1] // (TASK_PRODUCTS // 2) + 1, 16)) or 1
+
+    def multiply(start: int) -> None:
+        starts, part = table.indptr[start : start + rows + 1], out[start : start + rows]
+        sparse_times_dense(starts, table.indices, table.data, matrix, part)
+
+    in_parallel(multiply, range(0, n, rows))
+    return out
+
+
 def _gram_on_torch(*rows: Array) -> Array:
     tensors = [_tensor(block) for block in rows]
     return _array(tensors[0].T @ tensors[-1])
@@ -128,7 +144,7 @@ def _gram_on_torch(*rows: Array) -> Array:
 def _tensor(array: Array) -> Any:
     import torch
 
-    return torch.from_numpy(np.require(array, requirements="CW")).to(_torch_device.get())
+    return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(_torch_device.get())
 
 
 def _array(tensor: Any) -> Array:

@@ -13,6 +13,7 @@ from viewfuse.numerics.types import Array, Table
 from viewfuse.progress import log
 
 BLOCK_VALUES = 2**21  # a block and its temporaries stay in the processor's cache
+SUBTOTALS = 16  # fixed, so that rounding does not depend on the number of threads
 MANY_BLOCKS = 100  # progress is worth reporting from here on
 
 
@@ -26,7 +27,7 @@ def map_rows(function: Callable[..., Any], *tables: Table, block_rows: int | Non
     The function returns an array, or a tuple of arrays, with one row for each row it was given.
     """
     if any(map(is_dask, tables)):
-        parts = _on_dask(map_rows, function, tables)
+        parts = _on_dask(map_rows, function, tables, block_rows)
         if isinstance(parts[0], tuple):
             return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
         return np.concatenate(parts)
@@ -56,12 +57,14 @@ def map_rows(function: Callable[..., Any], *tables: Table, block_rows: int | Non
 def sum_rows(function: Callable[..., Any], *tables: Table, block_rows: int | None = None) -> Any:
     """Call `function(*blocks)` on matching row blocks and add up the arrays it returns."""
     if any(map(is_dask, tables)):
-        parts = _on_dask(sum_rows, function, tables)
-    else:
-        parts = in_parallel(
-            lambda rows: function(*(table[rows] for table in tables)), _blocks(tables, block_rows)
-        )
-    return reduce(np.add, parts)
+        return reduce(np.add, _on_dask(sum_rows, function, tables, block_rows))
+
+    def subtotal(blocks: list[slice]) -> Any:
+        return reduce(np.add, (function(*(table[rows] for table in tables)) for rows in blocks))
+
+    blocks = _blocks(tables, block_rows)
+    shares = [blocks[start::SUBTOTALS] for start in range(min(SUBTOTALS, len(blocks)))]
+    return reduce(np.add, in_parallel(subtotal, shares))
 
 
 def take_rows(table: Table, rows: Array) -> Table:
@@ -81,7 +84,10 @@ def _blocks(tables: tuple[Table, ...], block_rows: int | None) -> list[slice]:
 
 
 def _on_dask(
-    driver: Callable[..., Any], function: Callable[..., Any], tables: tuple[Table, ...]
+    driver: Callable[..., Any],
+    function: Callable[..., Any],
+    tables: tuple[Table, ...],
+    block_rows: int | None,
 ) -> list[Any]:
     """Run the local driver on each chunk of rows, wherever that chunk lives."""
     import dask
@@ -98,4 +104,5 @@ def _on_dask(
 
     shared = dask.delayed(function, traverse=False)  # sent once, not with each chunk
     by_chunk = zip(*map(chunks, tables), strict=True)
-    return list(dask.compute(*(dask.delayed(driver)(shared, *blocks) for blocks in by_chunk)))
+    tasks = (dask.delayed(driver)(shared, *blocks, block_rows=block_rows) for blocks in by_chunk)
+    return list(dask.compute(*tasks))

@@ -59,7 +59,7 @@ claim_cores = _Cores().claim
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Apply `function` to each item on all allowed cores. Nested calls run in a plain loop."""
     items = list(items)
-    if _in_task.get():
+    if _in_task.get() or len(items) < 2:
         return [function(item) for item in items]
 
     def task(item: Item) -> Result:
@@ -67,7 +67,5 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
         return function(item)
 
     with claim_cores() as pool:
-        if len(items) == 1:
-            return [function(items[0])]
         context = copy_context()
         return list(pool.map(lambda item: context.copy().run(task, item), items))

@@ -19,7 +19,7 @@ def as_table(table: Table, name: str) -> Table:
             )
         return table.compute_chunk_sizes() if np.isnan(table.shape[0]) else table
     if isinstance(table, np.ma.MaskedArray):
-        table = table.astype(float).filled(np.nan)
+        table = np.ma.filled(table.astype(float), np.nan)
     if isinstance(table, np.matrix):
         table = np.asarray(table)
     try:

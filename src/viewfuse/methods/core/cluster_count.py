@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from viewfuse.methods.core.fusion import Fusion
-from viewfuse.methods.core.judge import modularity
+from viewfuse.methods.core.judge import Judge, modularity
 from viewfuse.metrics import score
 from viewfuse.numerics.device import gram, nearest, project, squared_norms
 from viewfuse.numerics.graphs import adaptive_graph
@@ -20,11 +20,12 @@ from viewfuse.numerics.types import Array
 SAMPLE_ROWS = 4096
 MIN_MEAN_SIZE = 6
 GRAPH_AXES, GRAPH_NEIGHBOURS = 24, 15
+FINER = 0.15  # a near tie goes to more clusters, since silhouettes favour merging close ones
 OWN_LENGTHS = 1e4  # a softening that leaves rows as they are
-REPRODUCIBLE = 0.75  # an adjusted Rand index
+REPRODUCIBLE = 0.7  # of the way from the agreement that the pieces ensure to full agreement
 SHAPE_SOFTENING = 0.1  # about nine effective dimensions or fewer
 MIN_PIECE_MODULARITY = 0.25  # below this, the pieces of the graph are one body and specks
-CLOUDS, CLOUD_FACTOR, CLOUD_MARGIN = 4, 1.2, 0.02
+CLOUDS, CLOUD_FACTOR, CLOUD_MARGIN = 3, 1.2, 0.02
 
 
 @dataclass(frozen=True)
@@ -41,33 +42,33 @@ class KChoice:
 def choose_k(
     fusion: Fusion, codes: Array, k_range: tuple[int, int], n_distinct: int, seed: int
 ) -> KChoice:
-    """Rows must come in random order, since only the first are used."""
+    """Choose k from rows in random order; only the first few thousand are used.
+
+    The evidence for a k is how far its silhouette exceeds that of a Gaussian cloud of the same
+    shape, times the geometric mean of its modularity and predictability. It is weighed twice, by
+    direction and by less whitened position, and the clearer answer stands.
+    """
     low, high = k_range
     codes = codes[: max(SAMPLE_ROWS, 20 * high)]
     high = max(low, min(high, len(codes) // MIN_MEAN_SIZE, n_distinct))
     scores = project(codes - codes.mean(axis=0), fusion.axes[:, : max(2 * high, GRAPH_AXES)])
-
-    def survey(softening: float) -> tuple[_Tree, dict[int, float]]:
-        tree = _Tree(scores, softening, range(high, low - 1, -1))
-        steps = np.geomspace(low, high, int(8 * np.log(high / low)) + 2).round().astype(int)
-        return tree, tree.evidence({*steps.tolist(), *range(low, min(high, 12) + 1)})
-
-    # Every k up to a dozen and then steps of an eighth, with rows at even and at their own
-    # lengths. The clearer of the two goes on, to every k around its best.
-    surveys = in_parallel(survey, (fusion.softening, OWN_LENGTHS))
+    judge, rng = Judge(codes, [], fusion.softening), np.random.default_rng(seed)
+    cloud, unwhitening = _cloud_like(scores, rng), scores.std(axis=0) ** 0.5
+    spaces = (
+        (scores, cloud, fusion.softening),
+        (scores * unwhitening, cloud * unwhitening, OWN_LENGTHS),
+    )
+    surveys = in_parallel(lambda space: _survey(*space, judge, low, high), spaces)
     tree, evidence = max(surveys, key=lambda found: max(found[1].values()))
     peak = max(evidence, key=evidence.__getitem__)
-    near = range(max(low, int(peak / 1.15)), min(high, int(peak * 1.15)) + 1)
-    evidence |= tree.evidence(set(near) - set(evidence))
-    peak = max(evidence, key=evidence.__getitem__)
-    has_structure = _beats_one_cloud(tree, peak, np.random.default_rng(seed))
+    has_structure = _beats_one_cloud(tree, peak, rng)
 
     n_pieces, pieces = connected_components(tree.graph, directed=False)
     apart = modularity(pieces, [tree.lists])
     # Rings and strands have poor silhouettes though nothing links them, and can be cut anywhere.
     may_be_shapes = fusion.softening > SHAPE_SOFTENING and apart > MIN_PIECE_MODULARITY
-    if may_be_shapes and low <= n_pieces < peak and not tree.is_reproducible(peak):
-        evidence = {k: value * apart**2 for k, value in evidence.items()} | {n_pieces: apart**2}
+    if may_be_shapes and low <= n_pieces < peak and not tree.is_reproducible(peak, pieces):
+        evidence[n_pieces] = evidence[peak] + apart
         has_structure = True
     ranked = sorted(evidence, key=lambda k: (-evidence[k] * has_structure, k))
     candidates = sorted(evidence)
@@ -81,7 +82,7 @@ def choose_k(
 
 
 class _Tree:
-    """A partition for each of the descending `counts`, from one round of merging on the neighbour graph."""
+    """A partition for each of the descending `counts`, from one round of merging."""
 
     def __init__(self, scores: Array, softening: float, counts: Sequence[int]) -> None:
         self.scores, self.softening, self.high = scores, softening, counts[0]
@@ -89,44 +90,63 @@ class _Tree:
         self.lists, squares = neighbours(self._points, GRAPH_NEIGHBOURS + 1)
         self.graph = adaptive_graph(self.lists, squares)
         partitions = merged_partitions(self.graph, self._points, counts)
-        self._partitions = dict(zip(counts, partitions, strict=True))
+        self.labels = dict(zip(counts, partitions, strict=True))
 
-    def measures(self, k: int) -> tuple[float, float]:
-        """Modularity, and the silhouette in as many dimensions as a fit with this k would use."""
-        labels = self._partitions[k]
-        silhouette = _silhouette(self._leading(2 * k), labels, k)
-        return max(modularity(labels, [self.lists]), 0), max(silhouette, 0)
+    def modularity(self, k: int) -> float:
+        return max(modularity(self.labels[k], [self.lists]), 0)
 
-    def evidence(self, counts: set[int]) -> dict[int, float]:
-        """Modularity alone asks for too many clusters, and the silhouette alone for too few."""
-        measured = zip(sorted(counts), in_parallel(self.measures, sorted(counts)), strict=True)
-        return {k: linked**2 * silhouette for k, (linked, silhouette) in measured}
+    def silhouette(self, k: int) -> float:
+        """Taken in as many dimensions as a fit with this k would use."""
+        return _silhouette(self._leading(2 * k), self.labels[k], k)
 
-    def is_reproducible(self, k: int) -> bool:
-        """Whether two halves of the samples, clustered apart, are cut in the same places."""
+    def is_reproducible(self, k: int, pieces: Array) -> bool:
+        """Whether two halves of the samples, clustered apart, divide the graph's pieces alike."""
         if len(self.scores) < 4 * k:
             return True
         one, other = (_Tree(self.scores[half::2], self.softening, [k]) for half in (0, 1))
         twins = nearest(self._points[::2], self._points[1::2], 1)[0][:, 0]
-        return score(one._partitions[k], other._partitions[k][twins])["ari"] >= REPRODUCIBLE
+        agreement = score(one.labels[k], other.labels[k][twins])["ari"]
+        ensured = score(pieces, self.labels[k])["ari"]
+        return agreement - ensured >= REPRODUCIBLE * (1 - ensured)
 
     def _leading(self, count: int) -> Array:
         points = self.scores[:, :count]
         return even_lengths(points / np.sqrt(squared_norms(points).mean() + TINY), self.softening)
 
 
-def _beats_one_cloud(tree: _Tree, k: int, rng: np.random.Generator) -> bool:
-    """Compare with Gaussian clouds of the same size and shape, cut into as many clusters."""
-    scores = tree.scores[:, : max(2 * k, GRAPH_AXES)]
+def _survey(
+    scores: Array, cloud: Array, softening: float, judge: Judge, low: int, high: int
+) -> tuple[_Tree, dict[int, float]]:
+    """Weigh every k up to a dozen, then steps of an eighth, then every k around the best."""
+    counts = range(high, low - 1, -1)
+    steps = np.geomspace(low, high, int(8 * np.log(high / low)) + 2).round()
+    coarse = [k for k in reversed(counts) if k <= 12 or k in steps]
+    tree, chance = _Tree(scores, softening, counts), _Tree(cloud, softening, coarse[::-1])
+    by_chance = list(map(chance.silhouette, coarse))
+
+    def weigh(k: int) -> float:
+        lead = max(tree.silhouette(k) - float(np.interp(k, coarse, by_chance)), 0)
+        fit = tree.modularity(k) * max(judge.predictability(tree.labels[k]), 0)
+        return lead * fit**0.5 * k**FINER
+
+    evidence = {k: weigh(k) for k in coarse}
+    peak = max(evidence, key=evidence.__getitem__)
+    near = [k for k in counts if peak / 1.15 <= k <= peak * 1.15 and k not in evidence]
+    return tree, evidence | {k: weigh(k) for k in near}
+
+
+def _cloud_like(scores: Array, rng: np.random.Generator) -> Array:
+    """A Gaussian cloud with the same size and covariance."""
     variances, axes = descending_eigh(gram(scores) / len(scores))
     shape = (np.sqrt(variances.clip(0))[:, None] * axes.T).astype(np.float32)
-    clouds = [rng.standard_normal(scores.shape, np.float32) @ shape for _ in range(CLOUDS)]
-    by_chance = max(
-        in_parallel(
-            lambda cloud: np.prod(_Tree(cloud, tree.softening, [tree.high, k]).measures(k)), clouds
-        )
-    )
-    return bool(np.prod(tree.measures(k)) > CLOUD_FACTOR * by_chance + CLOUD_MARGIN)
+    return project(rng.standard_normal(scores.shape, np.float32), shape)
+
+
+def _beats_one_cloud(tree: _Tree, k: int, rng: np.random.Generator) -> bool:
+    clouds = [_cloud_like(tree.scores[:, : max(2 * k, GRAPH_AXES)], rng) for _ in range(CLOUDS)]
+    by_chance = in_parallel(lambda cloud: _Tree(cloud, tree.softening, [tree.high, k]), clouds)
+    own, *others = (one.modularity(k) * max(one.silhouette(k), 0) for one in (tree, *by_chance))
+    return own > CLOUD_FACTOR * max(others) + CLOUD_MARGIN
 
 
 def _silhouette(points: Array, labels: Array, k: int) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from viewfuse.methods.core.agreement import column_blocks, view_agreement, weights_from
 from viewfuse.methods.core.sample import Sample
 from viewfuse.numerics.device import gram, project
-from viewfuse.numerics.linalg import TINY, descending_eigh, even_lengths, fix_signs
+from viewfuse.numerics.linalg import TINY, descending_eigh, even_lengths, fix_signs, row_norms
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array, Table
 from viewfuse.prepare import PRESETS, Preparation, kind_of
@@ -21,6 +21,7 @@ OWN_VARIANCE = 0.5  # what variance within one view counts, against covariance b
 OWN_STRUCTURE = 0.01  # the same for a view's weight: it decides only where no views agree
 FILL_RIDGE = 1.0
 FEW_DIMENSIONS = 5
+USUAL_EXCESS = 1.4  # how much farther out one view may put a sample than the others do
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Fusion:
     preparations: tuple[Preparation, ...]
     weights: Array
     view_order: Array
+    lengths: Array  # for each view, the median length of its codes
     covariance: Array  # of the codes
     axes: Array  # the shared directions, strongest first
 
@@ -80,7 +82,8 @@ class Fusion:
         covariance = (covariance / np.sqrt(np.outer(counts, counts))).astype(np.float32)
         weighted = tuple(p.times(scale) for p, scale in zip(preparations, scales, strict=True))
         axes = shared_axes(covariance, blocks)
-        fusion = cls(found, weighted, weights, sample.view_order, covariance, axes)
+        lengths = np.array([np.median(row_norms(part)) for part in parts]) * scales
+        fusion = cls(found, weighted, weights, sample.view_order, lengths, covariance, axes)
         return fusion, fusion._fill_absent(codes, sample.present)
 
     def with_rank(self, rank: int) -> "Fusion":
@@ -123,7 +126,13 @@ class Fusion:
             np.einsum("vij,vij->iv", *pair)
             for pair in ((parts, parts), (others, others), (parts, others))
         )
-        scores = (1 - both / (np.sqrt(own) * np.sqrt(rest) + TINY)).clip(0, 2)
+        cosines = both / (np.sqrt(own) * np.sqrt(rest) + TINY)
+        # A row of strong noise wins a component to itself, and so can seem to agree with anything.
+        lengths = np.column_stack([row_norms(codes[:, block]) for block in self.blocks]) * present
+        lengths /= self.lengths + 1e-15
+        elsewhere = (lengths.sum(axis=1, keepdims=True) - lengths) / (len(self.blocks) - 1)
+        excess = lengths / (USUAL_EXCESS * np.maximum(elsewhere, 1))
+        scores = (1 - cosines / np.maximum(excess, 1) ** 2).clip(0, 2)
         scores[present.sum(axis=1) == 1] = 0  # nothing to disagree with
         return np.where(present, scores, np.float32("nan"))
 

@@ -12,7 +12,7 @@ from viewfuse.numerics.types import Array
 
 SCORE_RIDGE, REFINE_RIDGE = 0.1, 1.0  # in units of the mean eigenvalue of the codes
 JUDGING_NEIGHBOURS = 10
-COHESION, PREDICTABILITY, EVENNESS = 0.5, 0.2, 0.28
+COHESION, PREDICTABILITY, EVENNESS = 0.5, 0.15, 0.28
 REFINE_ROUNDS = 6
 
 

@@ -65,18 +65,20 @@ class Schema:
             return self.names.index(name)
         if features is not None:
             known = set(features)
-            shares = [
-                np.mean([f in known for f in names]) if names else 0 for names in self.features
+            similar = [
+                view
+                for view, names in enumerate(self.features)
+                if names and sum(name in known for name in names) > len(names) / 2
             ]
-            if len(similar := np.flatnonzero(np.greater(shares, 0.5))) == 1:
-                return int(similar[0])
+            if len(similar) == 1:
+                return similar[0]
         was_unnamed = self.names == default_names(len(self.names))
         if len(views.names) == len(self.names) and (
             is_unnamed or was_unnamed or len(self.names) == 1
         ):
             return new
         width = views.tables[new].shape[1]
-        if len(views.names) == len(self.names) and self.widths.count(width) == 1:
+        if (is_unnamed or len(views.names) == len(self.names)) and self.widths.count(width) == 1:
             return self.widths.index(width)
         raise InputError(
             f"View {name!r} is none of the model's views {list(self.names)}. Name it as one of "
