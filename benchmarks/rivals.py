@@ -102,8 +102,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     tool, path, k, seed = TOOLS[sys.argv[1]], Path(sys.argv[2]), *map(int, sys.argv[3:])
     # A small first run keeps imports, and the loading of compiled code, out of the time.
-    toy = np.random.default_rng(0).random((60, 8)) + np.arange(60)[:, None] % 2
-    tool([toy, toy**2], 2, 0)
+    rng, groups = np.random.default_rng(0), np.arange(150)[:, None] % 2
+    counts = rng.poisson(0.04 + 0.04 * (np.arange(200) % 2 == groups)).astype(np.uint8)
+    tool([rng.random((150, 8)) + groups, counts], 2, 0)
     with path.open("rb") as file:
         tables = pickle.load(file)
     start = time.perf_counter()

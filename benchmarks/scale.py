@@ -79,7 +79,8 @@ def write_cells(path, n=200_000, genes=20_000, reads=1000):
     rna = sparse.csr_matrix(parts, shape=(n, genes))
     rna.sum_duplicates()
     protein = rng.poisson(rng.lognormal(2, 1, (K, 100))[types]).astype(np.float32)
-    mudata.MuData({"rna": anndata.AnnData(rna), "protein": anndata.AnnData(protein)}).write(path)
+    cells = mudata.MuData({"rna": anndata.AnnData(rna), "protein": anndata.AnnData(protein)})
+    cells.write(path)
     return rna.data.nbytes + rna.indices.nbytes + protein.nbytes
 
 

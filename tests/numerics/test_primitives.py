@@ -91,6 +91,25 @@ def test_tasks_respect_a_thread_limit_and_restore_blas():
         assert len(set(in_parallel(lambda _: threading.get_ident(), range(200)))) == 1
 
 
+def test_nested_tasks_keep_their_order_and_the_thread_limit():
+    running, most, lock = 0, 0, threading.Lock()
+
+    def leaf(item):
+        nonlocal running, most
+        with lock:
+            running += 1
+            most = max(most, running)
+        np.linalg.eigh(np.eye(60) + 1)
+        with lock:
+            running -= 1
+        return item
+
+    with threadpool_limits(2):
+        results = in_parallel(lambda size: in_parallel(leaf, range(size)), [2, 90, 3, 40])
+    assert results == [list(range(size)) for size in (2, 90, 3, 40)]
+    assert most <= 2
+
+
 def test_a_failing_task_cancels_those_not_yet_started():
     started = []
 

@@ -23,7 +23,7 @@ TORCH_DEVICES = {"cuda": "cuda", "torch-cpu": "cpu"}
 TASK_PRODUCTS = 2**24  # enough multiplications to be worth a thread
 WELL_FILLED = 0.03  # from here, sparse times dense beats sparse times sparse
 CACHE_SCORES = 2**18
-CARD_SCORES = 2**27
+CARD_SCORES = 2**25
 CARD_ROWS = 2**16
 
 _torch_device: ContextVar[str | None] = ContextVar("torch_device", default=None)
@@ -55,7 +55,7 @@ def project(table: Table, matrix: Array) -> Array:
     """table @ matrix."""
     if sparse.issparse(table):
         return _sparse_product(table, np.ascontiguousarray(matrix, table.dtype))
-    if _torch_device.get():
+    if _use_torch(len(table) * matrix.size):
         right = _tensor(matrix.astype(table.dtype, copy=False))
         return map_rows(lambda rows: _array(_tensor(rows) @ right), table, block_rows=CARD_ROWS)
     block_rows = max(TASK_PRODUCTS // max(matrix.size, 1), 256)
@@ -67,7 +67,7 @@ def gram(left: Table, right: Array | None = None) -> Array:
     if sparse.issparse(left):
         return np.asarray((left.T @ left).toarray() if right is None else left.T @ right)
     tables = (left,) if right is None else (left, right)
-    if _torch_device.get():
+    if _use_torch(left.size * tables[-1].shape[1]):
         return sum_rows(_gram_on_torch, *tables, block_rows=CARD_ROWS)
     if right is not None and left.shape[1] > 512:
         return project(left.T, right)
@@ -82,7 +82,7 @@ def nearest(queries: Table, points: Table, count: int) -> tuple[Array, Array]:
     # The nearest point is the one with the largest score, q.p - |p|^2 / 2.
     half_norms = squared_norms(points) / 2
     is_sparse = sparse.issparse(points)
-    on_torch = bool(_torch_device.get()) and not is_sparse
+    on_torch = not is_sparse and _use_torch(len(queries) * points.size)
     is_filled = is_sparse and points.nnz > WELL_FILLED * points.shape[0] * points.shape[1]
     if not is_filled:
         columns = points.T.tocsr() if is_sparse else np.vstack([points.T, -half_norms])
@@ -121,6 +121,12 @@ def largest(scores: Array, count: int) -> tuple[Array, Array]:
     best = np.empty((len(scores), count), np.float32)
     largest_in_rows(np.ascontiguousarray(scores, np.float32), indices, best)
     return indices, best
+
+
+def _use_torch(products: int) -> bool:
+    """A small product is done before it would have reached a card."""
+    device = _torch_device.get()
+    return device == "cpu" or (device == "cuda" and products >= TASK_PRODUCTS)
 
 
 def _sparse_product(table: Table, matrix: Array) -> Array:

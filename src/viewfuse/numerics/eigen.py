@@ -10,9 +10,9 @@ from viewfuse.numerics.linalg import TINY, descending_eigh, fix_signs, row_norms
 from viewfuse.numerics.types import Array, Table
 
 MAX_GROWTH = 1e4  # how far a filter may favour one direction before float32 loses the others
-MAX_DEGREE = 40
+MAX_DEGREE = 24
 MAX_ROUNDS = 25
-TOLERANCE = 0.03  # a residual, against its eigenvalue and against the spread of those in the block
+TOLERANCE = 0.06  # a residual, against its eigenvalue and against the spread of those in the block
 
 
 def leading_eigenpairs(

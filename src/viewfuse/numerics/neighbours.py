@@ -12,7 +12,7 @@ from viewfuse.numerics.types import Array, Table
 EXACT_ROWS = 8192
 SPARSE_AXES = 96  # a large sparse table is searched by the direction of this many components
 CELL_ROWS = 256
-CELLS_SEARCHED = 10
+CELLS_SEARCHED = 8
 MAX_CELL_ROWS = 16 * CELL_ROWS  # only heaps of identical rows fill a cell this far
 
 

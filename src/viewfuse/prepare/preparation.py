@@ -9,6 +9,7 @@ from viewfuse.errors import InputError
 from viewfuse.numerics.device import project
 from viewfuse.numerics.eigen import principal_axes
 from viewfuse.numerics.linalg import column_moments, row_norms, unit_rows, with_values
+from viewfuse.numerics.rows import sum_rows
 from viewfuse.numerics.types import Array, Table
 from viewfuse.prepare.kinds import INSPECTED_ROWS, has_negatives, is_mostly_zero
 from viewfuse.prepare.recipes import Recipe
@@ -227,17 +228,22 @@ def _column_summary(table: Table) -> tuple[Array, Array, Array, Array]:
         highest = np.zeros(table.shape[1], table.dtype)
         np.maximum.at(highest, table.indices, table.data)
         return means * peak, np.sqrt(variances) * peak, np.zeros_like(means), highest.astype(float)
-    lowest, highest = table.min(axis=0).astype(float), table.max(axis=0).astype(float)
-    missing = np.isnan(table) if np.isnan(lowest).any() else None
-    if missing is not None:
-        lowest, highest = (np.nan_to_num(f.reduce(table)).astype(float) for f in (np.fmin, np.fmax))
-    middles = (lowest / 2 + highest / 2).astype(table.dtype)
+    lowest, highest = (np.nan_to_num(f.reduce(table)).astype(float) for f in (np.fmin, np.fmax))
     radii = np.maximum(highest / 2 - lowest / 2, np.finfo(table.dtype).tiny).astype(table.dtype)
-    within = table - middles
-    within /= radii
-    if missing is not None:
-        within[missing] = 0
-        within += missing * (within.sum(axis=0) / np.maximum((~missing).sum(axis=0), 1))
-    means, variances = column_moments(within)
+    typical = np.sort(table[:9], axis=0)[min(len(table), 9) // 2]
+    origins = np.where(np.isnan(typical), lowest, typical).astype(table.dtype)
+
+    def moments(block: Array) -> Array:
+        within, counts = block - origins, np.full(len(origins), len(block))
+        within /= radii
+        if np.isnan(sums := within.sum(axis=0)).any():
+            counts -= (missing := np.isnan(within)).sum(axis=0)
+            within[missing] = 0
+            sums = within.sum(axis=0)
+        return np.array([counts, sums, np.einsum("ij,ij->j", within, within)], float)
+
+    counts, sums, squares = sum_rows(moments, table, block_rows=max(2**17 // table.shape[1], 16))
+    means = sums / np.maximum(counts, 1)
+    variances = np.maximum(squares - sums * means, 0) / len(table)  # gaps will hold the mean
     spreads = np.where(highest > lowest, np.sqrt(variances) * radii, 0)
-    return middles + means * radii, spreads, lowest, highest
+    return origins + means * radii, spreads, lowest, highest

@@ -20,8 +20,8 @@ class Judge:
     """Asks three things of a partition.
 
     Cohesion: do neighbours share a cluster more often than by chance? Predictability: can a linear
-    model that has not seen a sample tell its cluster (leave-one-out R squared)? Evenness, the entropy
-    of the sizes, stops specks from winning: they pass both tests.
+    model that has not seen a sample tell its cluster (leave-one-out R squared)? Evenness, the
+    entropy of the sizes, stops specks from winning: they pass both tests.
     """
 
     def __init__(self, codes: Array, neighbour_lists: Sequence[Array], softening: float) -> None:

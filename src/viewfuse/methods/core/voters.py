@@ -6,7 +6,7 @@ import numpy as np
 
 from viewfuse.numerics.device import largest, nearest, project, squared_norms
 from viewfuse.numerics.kmeans import lloyd
-from viewfuse.numerics.linalg import group_means
+from viewfuse.numerics.linalg import TINY, group_means
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array
 
@@ -68,11 +68,11 @@ class Voters:
 
         distances = project(embedding, -2 * self.centres.T)
         distances += squared_norms(self.centres)
-        distances += squared_norms(embedding)[:, None] + np.float32(1e-6)
+        distances += squared_norms(embedding)[:, None]
         own = np.abs(distances[rows, labels])[:, None]
         support = np.bincount(cells, minlength=n * k).reshape(n, k).astype(np.float32)
         support /= self.n_votes
-        support += (own - distances) / (own + np.abs(distances))
+        support += (own - distances) / (own + np.abs(distances) + TINY)
         own_support = support[rows, labels]
         support[rows, labels] = -2
         runner_up, rival_support = largest(support, 1)

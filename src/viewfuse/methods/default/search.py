@@ -91,6 +91,8 @@ def _cut(layout: Layout, cut: str, k: int, rng: np.random.Generator) -> Array:
     points = layout.points
     if cut == "merging":
         return next(merged_partitions(layout.graph, points, [k]))
-    if cut == "spectral":
+    effort = 120  # restarts times clusters
+    if cut == "spectral":  # its points are nearly clustered already
+        effort //= 3
         points = unit_rows(spectral_embedding(layout.graph, k, points, rng)[1])
-    return kmeans(points, k, rng, restarts=int(np.clip(200 // k, 2, 10)))
+    return kmeans(points, k, rng, restarts=int(np.clip(effort // k, 1, 10)))
