@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import psutil
 from scipy import sparse
 
 import viewfuse as vf
@@ -125,8 +126,10 @@ def cluster(n=1_500_000, worker_bytes=10**9):
                 return label, f"{vf.metrics.score(expected, labels)['ari']:.4f}", seconds
 
             rows = [("One process, in memory", "", alone), row("Two workers, from Zarr")]
-            threading.Timer(rows[1][2] / 2, workers.workers[0].process.process.kill).start()
+            victim = psutil.Process(workers.workers[0].pid)
+            threading.Timer(rows[1][2] / 2, victim.kill).start()
             rows.append(row("One worker killed half-way"))
+            assert not victim.is_running()
     title = f"{n:,} samples, {excess:.2f} times the workers' memory limit"
     print_table(title, ["Run", "ARI against one process", "Seconds"], rows)
 

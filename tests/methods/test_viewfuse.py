@@ -85,6 +85,23 @@ def test_clusters_do_not_follow_absent_or_placeholder_rows(filler, rng):
     np.testing.assert_array_equal(model.predict(tables), model.labels_)
 
 
+def test_heaps_of_identical_rows_are_sampled_in_proportion(rng):
+    truth = rng.integers(3, size=20_000)
+    tables = [np.eye(3)[truth], (truth + rng.integers(2, size=20_000))[:, None]]
+    model = vf.ViewFuse(3, max_samples=900).fit(tables)
+    assert np.bincount(truth[model.sample_indices_]).min() > 250
+    assert len(set(model.labels_)) == 3
+
+
+def test_absent_views_are_filled_by_ridge_regression():
+    fusion = vf.ViewFuse(6).fit(HARD).predictor_.fusion
+    filled = fusion.codes(HARD.tables, np.tile([True, False, True], (600, 1)))
+    codes, absent = fusion.codes(HARD.tables, HARD.present), fusion.blocks[1]
+    known = np.delete(codes, absent, axis=1)
+    ridge = Ridge(600 * codes.var(axis=0).mean()).fit(known, codes[:, absent])
+    np.testing.assert_allclose(filled[:, absent], ridge.predict(known), atol=1e-4)
+
+
 def test_repeated_rows_of_a_categorical_view_still_count(rng):
     groups = rng.integers(3, size=200)
     model = vf.ViewFuse(3).fit([np.eye(3)[groups], rng.normal(size=(200, 4))])

@@ -136,6 +136,13 @@ class Fusion:
         scores[present.sum(axis=1) == 1] = 0  # nothing to disagree with
         return np.where(present, scores, np.float32("nan"))
 
+    @cached_property
+    def _precision(self) -> Array:
+        """With this inverse, a regression takes a system only as large as the absent views."""
+        variances = np.diag(self.covariance).astype(float)
+        ridge = FILL_RIDGE * variances[variances >= 1e-6 * variances.max()].mean() + 1e-12
+        return np.linalg.inv(self.covariance + ridge * np.eye(len(variances)))
+
     def _fill_absent(self, codes: Array, present: Array) -> Array:
         """Predict the codes of absent views from those present, by ridge regression."""
         lacking = np.flatnonzero(~present.all(axis=1))
@@ -144,11 +151,10 @@ class Fusion:
         owner = _owners(self.blocks)
         patterns, pattern_of = np.unique(present[lacking], axis=0, return_inverse=True)
         for index, pattern in enumerate(patterns):
-            rows, known = lacking[pattern_of.ravel() == index], pattern[owner]
-            among_known = self.covariance[np.ix_(known, known)].astype(float)
-            among_known += (FILL_RIDGE * np.diag(among_known).mean() + TINY) * np.eye(known.sum())
-            slopes = np.linalg.solve(among_known, self.covariance[np.ix_(known, ~known)])
-            codes[np.ix_(rows, ~known)] = codes[np.ix_(rows, known)] @ slopes
+            rows, unknown = lacking[pattern_of.ravel() == index], ~pattern[owner]
+            coupling = self._precision[unknown]
+            filled = np.linalg.solve(coupling[:, unknown], coupling @ codes[rows].T)
+            codes[np.ix_(rows, unknown)] = -filled.T
         return codes
 
 

@@ -33,8 +33,11 @@ class Sample:
     @classmethod
     def draw(cls, views: Views, size: int, seed: int) -> "Sample":
         hashes = map_rows(_hash_views, views.present, *views.tables)
-        keys = scramble(hashes.sum(axis=1, dtype=np.uint64) ^ scramble(np.array([seed], np.uint64)))
-        rows = _lowest(keys, size)
+        # Mixing in a whole view's fingerprint tells the views apart without using their order.
+        fingerprints = hashes.sum(axis=0, dtype=np.uint64)
+        salts = fingerprints ^ scramble(np.array([seed], np.uint64))
+        keys = map_rows(lambda block: scramble(block ^ salts).sum(axis=1), hashes, block_rows=2**16)
+        rows = _lowest(_told_apart(keys), size)
         tables = tuple(in_parallel(partial(take_rows, rows=rows), views.tables))
         keys, hashes, present = keys[rows], hashes[rows], views.present[rows]
         for name, column in zip(views.names, present.T, strict=True):
@@ -46,7 +49,7 @@ class Sample:
             _blank_hashes(table, hashes[distinct, v][present[distinct, v]])
             for v, table in enumerate(tables)
         )
-        view_order = np.argsort(hashes.sum(axis=0, dtype=np.uint64), kind="stable")
+        view_order = np.argsort(fingerprints, kind="stable")
         present = without_blanks(tables, present, blanks)
         return cls(views.names, tables, present, rows, blanks, view_order, len(distinct))
 
@@ -78,6 +81,16 @@ def without_blanks(tables: tuple[Table, ...], present: Array, blanks: tuple[Arra
 
 def _hash_views(present: Array, *tables: Table) -> Array:
     return np.asarray(np.column_stack([hash_rows(table) for table in tables]) * present)
+
+
+def _told_apart(keys: Array) -> Array:
+    """Give each copy of a repeated row its own key, or the copies would be drawn all or none."""
+    ordered = np.sort(keys)
+    if (ordered[1:] != ordered[:-1]).all():
+        return keys
+    copy_numbers = np.empty_like(keys)
+    copy_numbers[np.argsort(keys)] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    return scramble(keys + copy_numbers)
 
 
 def _lowest(keys: Array, size: int) -> Array:

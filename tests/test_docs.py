@@ -1,0 +1,59 @@
+"""The manual's examples run, its links lead somewhere, and it names the whole interface."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import viewfuse as vf
+from viewfuse.io.model import _RECORDS
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+@each_page
+def test_examples_run(page, tmp_path, monkeypatch):
+    blocks = re.findall(r"^```(python|console)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": __name__}
+    for language, block in blocks:
+        if language == "python":
+            exec(compile(block, str(page), "exec"), namespace)
+        for command in re.findall(r"^\$ (viewfuse .*)", block, re.M):
+            subprocess.run([sys.executable, "-m", *shlex.split(command)], check=True)
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_reference_names_everything_public():
+    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert [name for name in vf.__all__ if not re.search(rf"`{name}\b", reference)] == []
+    assert all(getattr(vf, name).__doc__ for name in vf.__all__)
+
+
+def test_the_model_format_is_documented_field_by_field():
+    lines = (ROOT / "docs" / "model-file.md").read_text("utf-8").splitlines()
+    for name, record in _RECORDS.items():
+        (line,) = (line for line in lines if line.startswith(f"| `{name}` |"))
+        assert all(f"`{field}`" in line for field in record.__dataclass_fields__), name
+
+
+def test_fitting_loads_no_plotting_file_format_or_optional_package():
+    script = (
+        "import sys, viewfuse as vf; vf.ViewFuse(2).fit(vf.datasets.make_views(50));"
+        "print({'matplotlib', 'h5py', 'torch', 'dask', 'anndata', 'typer'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
