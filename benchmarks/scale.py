@@ -87,8 +87,8 @@ def write_cells(path, n=200_000, genes=20_000, reads=1000):
 
 def cells():
     script = (
-        "import atexit; from benchmarks.rivals import peak_megabytes; from viewfuse.cli import main;"
-        "atexit.register(lambda: print(peak_megabytes())); main()"
+        "import atexit; from benchmarks.rivals import peak_megabytes;"
+        "from viewfuse.cli import main; atexit.register(lambda: print(peak_megabytes())); main()"
     )
     with tempfile.TemporaryDirectory() as folder:
         size = write_cells(path := Path(folder, "cells.h5mu")) / 2**30

@@ -45,8 +45,8 @@ def choose_k(
     """Choose k from rows in random order; only the first few thousand are used.
 
     The evidence for a k is how far its silhouette exceeds that of a Gaussian cloud of the same
-    shape, times the geometric mean of its modularity and predictability. It is weighed twice, by
-    direction and by less whitened position, and the clearer answer stands.
+    shape, times the geometric mean of its modularity and predictability. It is averaged over two
+    spaces: directions, and less whitened positions.
     """
     low, high = k_range
     codes = codes[: max(SAMPLE_ROWS, 20 * high)]
@@ -54,13 +54,29 @@ def choose_k(
     scores = project(codes - codes.mean(axis=0), fusion.axes[:, : max(2 * high, GRAPH_AXES)])
     judge, rng = Judge(codes, [], fusion.softening), np.random.default_rng(seed)
     cloud, unwhitening = _cloud_like(scores, rng), scores.std(axis=0) ** 0.5
-    spaces = (
-        (scores, cloud, fusion.softening),
-        (scores * unwhitening, cloud * unwhitening, OWN_LENGTHS),
+    counts = range(high, low - 1, -1)
+    steps = np.geomspace(low, high, int(8 * np.log(high / low)) + 2).round()
+    coarse = [k for k in counts if k <= 12 or k in steps]
+    surveys = in_parallel(
+        lambda space: _Survey(*space, counts, coarse),
+        [
+            (scores, cloud, fusion.softening),
+            (scores * unwhitening, cloud * unwhitening, OWN_LENGTHS),
+        ],
     )
-    surveys = in_parallel(lambda space: _survey(*space, judge, low, high), spaces)
-    tree, evidence = max(surveys, key=lambda found: max(found[1].values()))
+    strictness = min(10 * fusion.softening, 8)
+
+    def weigh(ks: list[int]) -> dict[int, list[float]]:
+        by_survey = in_parallel(lambda s: [s.evidence(k, judge, strictness) for k in ks], surveys)
+        return {k: parts for k, *parts in zip(ks, *by_survey, strict=True)}
+
+    # Every k up to a dozen, then steps of an eighth, then every k around the best of those.
+    parts = weigh(coarse[::-1])
+    peak = max(parts, key=lambda k: sum(parts[k]))
+    parts |= weigh([k for k in counts if peak / 1.15 <= k <= peak * 1.15 and k not in parts])
+    evidence = {k: float(np.mean(parts[k])) for k in parts}
     peak = max(evidence, key=evidence.__getitem__)
+    tree = surveys[int(np.argmax(parts[peak]))].tree
     has_structure = _beats_one_cloud(tree, peak, rng)
 
     n_pieces, pieces = connected_components(tree.graph, directed=False)
@@ -114,25 +130,22 @@ class _Tree:
         return even_lengths(points / np.sqrt(squared_norms(points).mean() + TINY), self.softening)
 
 
-def _survey(
-    scores: Array, cloud: Array, softening: float, judge: Judge, low: int, high: int
-) -> tuple[_Tree, dict[int, float]]:
-    """Weigh every k up to a dozen, then steps of an eighth, then every k around the best."""
-    counts = range(high, low - 1, -1)
-    steps = np.geomspace(low, high, int(8 * np.log(high / low)) + 2).round()
-    coarse = [k for k in reversed(counts) if k <= 12 or k in steps]
-    tree, chance = _Tree(scores, softening, counts), _Tree(cloud, softening, coarse[::-1])
-    by_chance = list(map(chance.silhouette, coarse))
+class _Survey:
+    """The data's partitions in one space, beside the silhouettes that a cloud gets there."""
 
-    def weigh(k: int) -> float:
-        lead = max(tree.silhouette(k) - float(np.interp(k, coarse, by_chance)), 0)
-        fit = tree.modularity(k) * max(judge.predictability(tree.labels[k]), 0)
-        return lead * fit**0.5 * k**FINER
+    def __init__(
+        self, scores: Array, cloud: Array, softening: float, counts: range, coarse: list[int]
+    ) -> None:
+        self.tree, chance = _Tree(scores, softening, counts), _Tree(cloud, softening, coarse)
+        self._by_chance = coarse[::-1], [chance.silhouette(k) for k in coarse[::-1]]
 
-    evidence = {k: weigh(k) for k in coarse}
-    peak = max(evidence, key=evidence.__getitem__)
-    near = [k for k in counts if peak / 1.15 <= k <= peak * 1.15 and k not in evidence]
-    return tree, evidence | {k: weigh(k) for k in near}
+    def evidence(self, k: int, judge: Judge, strictness: float) -> float:
+        """`strictness` charges for cutting between neighbours, a bad sign in few dimensions."""
+        labels, linked = self.tree.labels[k], self.tree.modularity(k)
+        lead = max(self.tree.silhouette(k) - np.interp(k, *self._by_chance), 0)
+        cohesion = min(linked / (1 - np.square(np.bincount(labels) / len(labels)).sum()), 1)
+        fit = linked * max(judge.predictability(labels), 0)
+        return float(lead * fit**0.5 * k**FINER * cohesion**strictness)
 
 
 def _cloud_like(scores: Array, rng: np.random.Generator) -> Array:
