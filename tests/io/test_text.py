@@ -163,11 +163,12 @@ def test_escaping_is_undone_exactly(text):
 
 
 NAMES = st.text("abé01=+-@',;\" ", min_size=1, max_size=6).map(str.strip).filter(bool)
+IDS = NAMES.filter(lambda name: not re.fullmatch(r"\W?\d*,\d+", name))  # those are decimals
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
 @given(
-    ids=st.lists(NAMES, min_size=1, max_size=6, unique=True),
+    ids=st.lists(IDS, min_size=1, max_size=6, unique=True),
     names=st.lists(NAMES, min_size=1, max_size=4),
     delimiter=st.sampled_from(",;\t"),
     data=st.data(),

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import chardet
-import clevercsv
 import numpy as np
 import pandas as pd
+from clevercsv.consistency import ConsistencyDetector
+from clevercsv.dialect import SimpleDialect
 import pyarrow as pa
 import pyarrow.csv
 
@@ -87,8 +88,10 @@ def _survey(path: Path, request: Request) -> tuple[str, int, int]:
 
 def _delimiter(sample: str, path: Path) -> str:
     allowed = ",;\t|" if {".csv", ".tsv"} & {s.lower() for s in path.suffixes} else ",;\t| "
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(allowed), method="consistency")
-    return dialect.delimiter if dialect and dialect.delimiter else ","
+    # The quoting is that of spreadsheets and R. Left to guess it too, the detector misjudges names.
+    dialects = [SimpleDialect(delimiter, '"', "") for delimiter in allowed if delimiter in sample]
+    scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
+    return max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter if dialects else ","
 
 
 def _head(path: Path, encoding: str, delimiter: str) -> tuple[list[Row], list[int]]:

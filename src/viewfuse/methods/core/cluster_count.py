@@ -25,7 +25,7 @@ OWN_LENGTHS = 1e4  # a softening that leaves rows as they are
 REPRODUCIBLE = 0.7  # of the way from the agreement that the pieces ensure to full agreement
 SHAPE_SOFTENING = 0.1  # about nine effective dimensions or fewer
 MIN_PIECE_MODULARITY = 0.25  # below this, the pieces of the graph are one body and specks
-CLOUDS, CLOUD_FACTOR, CLOUD_MARGIN = 3, 1.2, 0.02
+CLOUDS, CLOUD_FACTOR = 3, 1.2
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,8 @@ def _beats_one_cloud(tree: _Tree, k: int, rng: np.random.Generator) -> bool:
     clouds = [_cloud_like(tree.scores[:, : max(2 * k, GRAPH_AXES)], rng) for _ in range(CLOUDS)]
     by_chance = in_parallel(lambda cloud: _Tree(cloud, tree.softening, [tree.high, k]), clouds)
     own, *others = (one.modularity(k) * max(one.silhouette(k), 0) for one in (tree, *by_chance))
-    return own > CLOUD_FACTOR * max(others) + CLOUD_MARGIN
+    margin = max(0.02, 0.5 / len(tree.scores) ** 0.5)  # few samples clump by chance
+    return bool(own > CLOUD_FACTOR * max(others) + margin)
 
 
 def _silhouette(points: Array, labels: Array, k: int) -> float:
