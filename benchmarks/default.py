@@ -60,6 +60,20 @@ def accuracy(data):
     print_table("Accuracy", header, ((*row[:-1], f"{row[-1]:.2f}") for row in rows))
 
 
+def seeds(data):
+    """Close candidates change places from seed to seed, so three seeds can flatter or slight."""
+
+    def over_seeds(name):
+        fit = fitting(vf.ViewFuse)
+        return [evaluate(fit, data, name, [seed])["accuracy"] for seed in range(10)]
+
+    found = {name: over_seeds(name) for name in (*suite_names(data), *LARGE)}
+    for group, names in groups(data).items():
+        found[f"**Mean, {group}**"] = np.mean([found[name] for name in names], axis=0)
+    rows = ((name, np.mean(runs), min(runs), max(runs)) for name, runs in found.items())
+    print_table("Ten seeds", ["Data", "Mean", "Lowest", "Highest"], rows)
+
+
 def ablation(data):
     variants = {
         "Everything": {},
@@ -174,7 +188,7 @@ def new_samples(data):
 
 PARTS = {
     part.__name__: part
-    for part in (accuracy, ablation, robustness, choice_of_k, confidence, new_samples)
+    for part in (accuracy, seeds, ablation, robustness, choice_of_k, confidence, new_samples)
 }
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """ViewFuse beside scikit-learn, imml, mvlearn and polyview, on the same shuffled data."""
 
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
 import viewfuse as vf
-from benchmarks.common import load, parser, print_table, suite_names
+from benchmarks.common import SEEDS, load, parser, print_table, suite_names
 from benchmarks.isolated import contest
 
 TOOLS = ("ViewFuse", "k-means", "spectral", "NEMO", "EEIMVC", "polyview", "mvlearn")
@@ -63,9 +64,12 @@ def incomplete(options):
 
     def row(name):
         views = vf.read_views(options.data.parent / "inputs" / "mat" / f"{name}.mat")
-        views = views[np.random.default_rng(0).permutation(len(views))]
-        results = run_all(views, views.truth, tools, options)
-        return name, *(cell(results[tool], "{accuracy:.1f} / {nmi:.1f}") for tool in tools)
+        runs = []
+        for seed in SEEDS:
+            shuffled = views[np.random.default_rng(seed).permutation(len(views))]
+            with contest(shuffled.tables, shuffled.truth, options.python) as run:
+                runs.append([itemgetter("accuracy", "nmi")(run(tool, seed)) for tool in tools])
+        return name, *(f"{accuracy:.1f} / {nmi:.1f}" for accuracy, nmi in np.mean(runs, axis=0))
 
     print_table("Naturally incomplete data: accuracy / NMI", ["Data", *tools], map(row, INCOMPLETE))
 

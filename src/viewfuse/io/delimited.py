@@ -12,10 +12,10 @@ from typing import Any
 import chardet
 import numpy as np
 import pandas as pd
-from clevercsv.consistency import ConsistencyDetector
-from clevercsv.dialect import SimpleDialect
 import pyarrow as pa
 import pyarrow.csv
+from clevercsv.consistency import ConsistencyDetector
+from clevercsv.dialect import SimpleDialect
 
 from viewfuse.errors import InputError
 from viewfuse.io import limits
