@@ -95,7 +95,9 @@ def plot(seconds, path):
     from matplotlib.figure import Figure
 
     ax = Figure(figsize=(6.4, 3.6), layout="constrained").subplots()
-    for (tool, times), colour in zip(seconds.items(), vf.plots.cluster_colours(10), strict=False):
+    for (tool, times), colour in zip(
+        seconds.items(), vf.plots.cluster_colours(np.arange(len(seconds))), strict=True
+    ):
         width = 3 if tool == "ViewFuse" else 1.3
         ax.loglog(SIZES[: len(times)], times, "o-", color=colour, label=tool, lw=width, ms=4)
     ax.set(xlabel="Samples", ylabel="Seconds")
