@@ -30,6 +30,8 @@ def model(estimator):
 def test_scikit_learns_checks_pass(estimator):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SkipTestWarning)  # the array API checks need a setting
+        # Some checks fit collinear rows, of which a direction can tell only a few apart.
+        warnings.simplefilter("ignore", ConvergenceWarning)
         check_estimator(estimator())
 
 
