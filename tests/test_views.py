@@ -118,8 +118,7 @@ def test_mudata_keeps_its_order_and_its_matrices():
     counts = sparse.csr_matrix(np.arange(6, dtype=np.float32).reshape(3, 2))
     modalities = {"rna": cells("pqr", counts), "prot": cells("sq", np.ones((2, 1)))}
     modalities["prot"].var_names = ["CD3"]
-    with mudata.set_options(pull_on_update=False):
-        data = mudata.MuData(modalities)
+    data = mudata.MuData(modalities)
     views = as_views(data)
     assert (views.names, list(views.ids)) == (("rna", "prot"), list(data.obs_names))
     assert np.shares_memory(views.tables[0].data, counts.data)

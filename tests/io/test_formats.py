@@ -161,8 +161,7 @@ def test_h5ad_layers_obsm_and_obs(rna):
 
 def test_h5mu_with_absent_cells(rna):
     prot = anndata.AnnData(B[:2], pd.DataFrame(index=["z", "q"]), pd.DataFrame(index=list("xyw")))
-    with mudata.set_options(pull_on_update=False):
-        mudata.MuData({"rna": rna, "prot": prot}).write("cells.h5mu")
+    mudata.MuData({"rna": rna, "prot": prot}).write("cells.h5mu")
     views = read_views("cells.h5mu", truth="rna:kind")
     assert (list(views.ids), list(views.truth)) == (list("pqrstuz"), [*"aabbcc", None])
     assert list(views.present.sum(axis=0)) == [6, 2]

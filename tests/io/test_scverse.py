@@ -18,12 +18,6 @@ def fit(views):
     return ViewFuse(2, random_state=np.random.RandomState(0)).fit(views)
 
 
-@pytest.fixture(autouse=True)
-def _current_mudata_behaviour():
-    with mudata.set_options(pull_on_update=False):
-        yield
-
-
 @pytest.fixture
 def data():
     def modality(name, cells):

@@ -33,7 +33,7 @@ FORMS = {
     "comment": lambda f: "# version 2\n" + f.to_csv(),
     "sep line": lambda f: "sep=;\n" + f.to_csv(sep=";"),
     "empty rows": lambda f: f.to_csv().replace("\nP-3", "\n\n,,,\n  \nP-3") + ",,,\n\n",
-    "trailing separators": lambda f: f.to_csv(lineterminator=",\n"),
+    "trailing separators": lambda f: f.to_csv(lineterminator="\n").replace("\n", ",\n"),
     "spaces": lambda f: f.to_csv().replace(",", ", "),
     "total": lambda f: f.to_csv() + "Total,1,2,3\n",
     "typeset minus": lambda f: f.to_csv().replace(",-", ",\N{MINUS SIGN}"),
