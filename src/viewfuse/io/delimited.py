@@ -91,7 +91,8 @@ def _delimiter(sample: str, path: Path) -> str:
     # The quoting is that of spreadsheets and R. Left to guess it too, the detector misjudges names.
     dialects = [SimpleDialect(delimiter, '"', "") for delimiter in allowed if delimiter in sample]
     scores = ConsistencyDetector().compute_consistency_scores(sample, dialects)
-    return max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter if dialects else ","
+    best = max(dialects, key=lambda dialect: scores[dialect].Q or 0, default=None)
+    return best.delimiter if best and best.delimiter else ","
 
 
 def _head(path: Path, encoding: str, delimiter: str) -> tuple[list[Row], list[int]]:
