@@ -15,9 +15,8 @@ from sklearn.base import clone
 from viewfuse import metrics
 from viewfuse.errors import InputError
 from viewfuse.insight.sampling import components, in_memory, random_rows
-from viewfuse.insight.scales import view_kinds
 from viewfuse.methods import METHODS, MultiViewClustering, ViewFuse
-from viewfuse.methods.core.parameters import list_of, one_of, whole
+from viewfuse.methods.core.parameters import list_of, one_of, view_kinds, whole
 from viewfuse.numerics.graphs import spectral_labels
 from viewfuse.numerics.kmeans import kmeans
 from viewfuse.numerics.threads import claim_cores

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from viewfuse.insight.moments import cluster_sums
 from viewfuse.insight.sampling import numbered
-from viewfuse.insight.scales import Scale, inspected_rows, view_kinds
-from viewfuse.methods.core.parameters import whole
+from viewfuse.insight.scales import Scale, inspected_rows
+from viewfuse.methods.core.parameters import view_kinds, whole
 from viewfuse.numerics.device import largest
 from viewfuse.numerics.threads import claim_cores
 from viewfuse.numerics.types import Array

@@ -1,17 +1,15 @@
 """The scale on which a view's features are compared between clusters."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from viewfuse.insight.sampling import random_rows
-from viewfuse.methods.core.parameters import one_of, per_view
 from viewfuse.numerics.linalg import scale_rows, with_values
 from viewfuse.numerics.rows import take_rows
 from viewfuse.numerics.types import Array, Table
-from viewfuse.prepare import KINDS, kind_of
+from viewfuse.prepare import kind_of
 from viewfuse.prepare.kinds import INSPECTED_ROWS, has_negatives, is_mostly_zero
 from viewfuse.views import Views
 
@@ -68,10 +66,6 @@ class Scale:
         if self.unit is None:
             return "as given"
         return "log2(1 + value)" if self.unit == 1 else f"log2(1 + value / {self.unit:g})"
-
-
-def view_kinds(views: Views, preparation: Any) -> list[str]:
-    return per_view("preparation", preparation, views.names, one_of("auto", *KINDS), "auto")
 
 
 def inspected_rows(views: Views, view: int) -> Table:

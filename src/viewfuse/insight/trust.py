@@ -10,9 +10,8 @@ from sklearn.utils import get_tags
 
 from viewfuse.errors import InputError
 from viewfuse.insight.sampling import components, in_memory, numbered, random_rows
-from viewfuse.insight.scales import view_kinds
 from viewfuse.methods import MultiViewClustering
-from viewfuse.methods.core.parameters import number, whole
+from viewfuse.methods.core.parameters import number, view_kinds, whole
 from viewfuse.metrics import contingency
 from viewfuse.numerics.linalg import unit_rows
 from viewfuse.numerics.neighbours import neighbours

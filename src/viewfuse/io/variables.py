@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from viewfuse.errors import InputError
 from viewfuse.io.request import Labels, Request, option, stem
 from viewfuse.io.sheet import as_labels
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Table, as_dense
 from viewfuse.views.frames import texts
 from viewfuse.views.join import Part, listed
 
@@ -80,7 +79,7 @@ def as_vector(value: Any, name: str = "") -> Array | None:
     if value is None or not 1 <= value.ndim <= 2 or 0 in value.shape:
         return None
     if value.ndim == 1 or 1 in value.shape:
-        return np.asarray(value.toarray() if sparse.issparse(value) else value).ravel()
+        return np.asarray(as_dense(value)).ravel()
     if _LABEL_NAME.fullmatch(name) and isinstance(value, np.ndarray) and _is_numeric(value):
         for indicators in (value, value.T):
             if np.isin(indicators, (-1, 0, 1)).all() and ((indicators == 1).sum(1) == 1).all():

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from viewfuse.numerics.linalg import TINY
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Table, as_dense
 
 KINDS = ("counts", "skewed", "intensities", "binary", "continuous", "reduced")
 
@@ -18,7 +18,7 @@ def kind_of(table: Table) -> str:
     if not is_signed and is_mostly_zero(table):
         return "counts"
     values = table[:INSPECTED_ROWS, :: -(-table.shape[1] // INSPECTED_COLUMNS)]
-    values = (values.toarray() if sparse.issparse(values) else values).astype(float)
+    values = as_dense(values).astype(float)
     known = ~np.isnan(values)
     if np.isin(values[known], (0, 1)).all():
         return "binary"

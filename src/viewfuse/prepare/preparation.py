@@ -9,7 +9,7 @@ from viewfuse.errors import InputError
 from viewfuse.numerics.device import project
 from viewfuse.numerics.eigen import principal_axes
 from viewfuse.numerics.linalg import column_moments, row_norms, unit_rows, with_values
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Table, as_dense
 from viewfuse.prepare.columns import column_scales
 from viewfuse.prepare.kinds import INSPECTED_ROWS, has_negatives, is_mostly_zero
 from viewfuse.prepare.recipes import Recipe
@@ -157,7 +157,7 @@ def _in_storage(table: Table, is_sparse: bool) -> Table:
     """Floats, stored as the values suggest, so that the caller's storage makes no difference."""
     dtype = np.float32 if np.can_cast(table.dtype, np.float32) else np.float64
     if not is_sparse:
-        return np.ascontiguousarray(table.toarray() if sparse.issparse(table) else table, dtype)
+        return np.ascontiguousarray(as_dense(table), dtype)
     if sparse.issparse(table):
         values, columns, starts = table.data, table.indices, table.indptr
     else:  # several times as fast as SciPy's conversion

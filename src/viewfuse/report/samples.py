@@ -18,7 +18,7 @@ from viewfuse.methods import MultiViewClustering
 from viewfuse.numerics.graphs import adaptive_graph
 from viewfuse.numerics.neighbours import neighbours
 from viewfuse.numerics.rows import take_rows
-from viewfuse.numerics.types import Array
+from viewfuse.numerics.types import Array, as_dense
 from viewfuse.report.layout import map_points
 from viewfuse.report.style import FAINT, INK, axes, cluster_colours, colour_bar, name_ticks
 from viewfuse.report.wording import printable
@@ -112,7 +112,7 @@ def markers(
     rows = rows[np.argsort(model.labels_[rows], kind="stable")]
     scaled = Scale.fit(inspected_rows(alone, 0), kind)(take_rows(alone.tables[0], rows))
     values = scaled[:, shown["column"].to_numpy()]
-    frame = pd.DataFrame(values.toarray() if sparse.issparse(values) else values, dtype=float)
+    frame = pd.DataFrame(as_dense(values), dtype=float)
     frame /= frame.abs().max().replace(0, 1)  # keeps the squares finite
     scores = (frame - frame.mean()) / frame.std().replace(0, 1)
 
@@ -160,7 +160,7 @@ def consensus_graph(model: MultiViewClustering, *, ax: Axes | None = None) -> Ax
     order = np.lexsort((np.random.default_rng(0).random(n), labels))
     pixels = sparse.csr_array((np.ones(n), (np.arange(n) * size // n, order)), shape=(size, n))
     density = pixels @ abs(graph) @ pixels.T
-    density = density.toarray() if sparse.issparse(density) else density
+    density = as_dense(density)
     density /= np.quantile(density[density > 0], 0.9)
 
     ax = axes(ax, 4.8, 4.4)

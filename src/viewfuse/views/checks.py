@@ -6,7 +6,7 @@ from sklearn.utils import check_array
 
 from viewfuse.errors import InputError
 from viewfuse.numerics.rows import is_dask, map_rows, take_rows
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Table, as_dense
 
 
 def as_table(table: Table, name: str) -> Table:
@@ -46,7 +46,7 @@ def rows_with_values(table: Table, name: str, features: Array | None, ids: Array
     if infinite.any():
         row = int(infinite.argmax())
         values = take_rows(table, np.array([row]))
-        column = int(np.isinf(values.toarray() if sparse.issparse(values) else values).argmax())
+        column = int(np.isinf(as_dense(values)).argmax())
         raise InputError(
             f"View {name!r} has an infinite value in {sample_name(ids, row)}, "
             f"column {column if features is None else repr(features[column])}. "

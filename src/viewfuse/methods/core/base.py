@@ -19,7 +19,7 @@ from viewfuse.errors import InputError
 from viewfuse.methods.core.cluster_count import KChoice, choose_k
 from viewfuse.methods.core.fusion import Fusion
 from viewfuse.methods.core.judge import JUDGING_NEIGHBOURS, Judge
-from viewfuse.methods.core.parameters import Rule, list_of, one_of, per_view, whole
+from viewfuse.methods.core.parameters import Rule, list_of, one_of, view_kinds, whole
 from viewfuse.methods.core.predictor import Assignment, Predictor, check_every_sample_has_a_view
 from viewfuse.methods.core.sample import Sample
 from viewfuse.methods.core.schema import Schema, Source
@@ -31,7 +31,7 @@ from viewfuse.numerics.neighbours import neighbours
 from viewfuse.numerics.rows import map_rows
 from viewfuse.numerics.threads import claim_cores
 from viewfuse.numerics.types import Array, Sparse
-from viewfuse.prepare import KINDS, PRESETS, Preparation, Recipe
+from viewfuse.prepare import PRESETS, Preparation, Recipe
 from viewfuse.progress import log
 from viewfuse.views import Views, as_views
 
@@ -184,7 +184,8 @@ class MultiViewClustering(
 
         Scores compare across methods and parameters, for the same data and number of clusters.
         """
-        return self.judge(X, self.predict(X))
+        views = as_views(X)
+        return self.judge(views, self.predict(views))
 
     def judge(self, X: Any, labels: Array) -> float:
         """The label-free score of `score`, for any partition of the samples of `X`."""
@@ -244,9 +245,7 @@ class MultiViewClustering(
         if len(views) < 2:
             raise InputError("There is 1 sample. Clustering takes at least 2.")
         self._check_views(views)
-        kinds = per_view(
-            "preparation", self.preparation, views.names, one_of("auto", *KINDS), "auto"
-        )
+        kinds = view_kinds(views, self.preparation)
         seed = self.random_state
         if seed is None or isinstance(seed, np.random.RandomState):
             seed = check_random_state(seed).randint(2**31 - 1)

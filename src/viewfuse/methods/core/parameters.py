@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from viewfuse.errors import InputError
+from viewfuse.prepare import KINDS
+from viewfuse.views import Views
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,11 @@ def per_view(name: str, setting: Any, views: Sequence[str], rule: Rule, default:
     for view, value in zip(views, values, strict=True):
         rule.check(f"{name} for view {view!r}", value)
     return values
+
+
+def view_kinds(views: Views, preparation: Any) -> list[str]:
+    """The `preparation` setting, checked, with one entry for each view."""
+    return per_view("preparation", preparation, views.names, one_of("auto", *KINDS), "auto")
 
 
 def _is_list(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -53,16 +54,33 @@ class Training:
         preparations, tables = zip(*in_parallel(scale, range(len(self.sample.names))), strict=True)
         return preparations, tables
 
+    def reduce(
+        self, preset: str, count: int, whiten: float
+    ) -> tuple[tuple[Preparation, ...], Sequence[Table]]:
+        """As `prepare`, then cut each view to `count` whitened components, with rows capped."""
+        scalings, scaled = self.prepare(preset)
+
+        def cut(view: int) -> tuple[Preparation, Array]:
+            return scalings[view].with_reduction(
+                scaled[view], count, whiten, self.rng(), cap_rows=True
+            )
+
+        preparations, tables = zip(*in_parallel(cut, range(len(scaled))), strict=True)
+        return preparations, tables
+
+    @cached_property
+    def _places(self) -> Array:
+        return self.fusion.places(self.codes)
+
     def _with_absent_rows(self, view: int, known: Table) -> Table:
         """An absent row becomes the mean of the nearest samples that have the view."""
         has = self.sample.present[:, view]
         if has.all():
             return known
-        places = self.fusion.places(self.codes)
-        candidates = places[has][:MAX_DONOR_ROWS]
+        candidates = self._places[has][:MAX_DONOR_ROWS]
         count = min(DONORS, len(candidates))
         donors = np.empty((len(has), count), np.int32)
         donors[has] = np.arange(has.sum())[:, None]
-        donors[~has] = nearest(places[~has], candidates, count)[0]
+        donors[~has] = nearest(self._places[~has], candidates, count)[0]
         shares = np.full(donors.shape, 1 / count, np.float32)
         return from_lists(donors, shares, known.shape[0]) @ known

@@ -17,7 +17,6 @@ from viewfuse.numerics.graphs import spectral_labels
 from viewfuse.numerics.kmeans import kmeans
 from viewfuse.numerics.linalg import scale_rows, shrink_rows, unit_rows
 from viewfuse.numerics.rows import map_rows
-from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array
 from viewfuse.prepare import Preparation
 
@@ -129,7 +128,8 @@ class LRELAMVSC(MultiViewClustering):
     }
 
     def _learn(self, training: Training) -> Learned:
-        preparations, views = zip(*self._reduced(training), strict=True)
+        count = self.n_reduced or 4 * training.k
+        preparations, views = training.reduce(self.method_name, count, self.whiten)
         widths = [view.shape[1] for view in views]
         k = min(self.n_components or 2 * training.k, sum(widths))
         phi = float(self.error_threshold)
@@ -149,17 +149,6 @@ class LRELAMVSC(MultiViewClustering):
         self.objective_, self.n_iter_ = np.array(state.objective), len(state.objective)
         embedding = unit_rows(project(state.latent, encoder.to_embedding))
         return Learned(encoder, self._cluster(embedding, training), state.weights)
-
-    def _reduced(self, training: Training) -> list[tuple[Preparation, Array]]:
-        """For each view, its preparation and B_v."""
-        scalings, scaled = training.prepare(self.method_name)
-        count = self.n_reduced or 4 * training.k
-
-        def reduce(v: int) -> tuple[Preparation, Array]:
-            rng = training.rng()
-            return scalings[v].with_reduction(scaled[v], count, self.whiten, rng, cap_rows=True)
-
-        return in_parallel(reduce, range(len(scaled)))
 
     def _cluster(self, embedding: Array, training: Training) -> Array:
         k, few = training.k, training.k <= MAX_KMEANS_CLUSTERS

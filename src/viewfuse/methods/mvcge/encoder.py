@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from viewfuse.methods.core.predictor import Rows
 from viewfuse.methods.mvcge.graph import BLOCK_ROWS, express, mean_graph, shortlist
@@ -13,7 +12,7 @@ from viewfuse.numerics.device import project
 from viewfuse.numerics.graphs import from_lists
 from viewfuse.numerics.linalg import unit_rows
 from viewfuse.numerics.rows import map_rows
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Table, as_dense
 from viewfuse.prepare import Preparation
 
 
@@ -62,5 +61,5 @@ class GraphEncoder:
 
 def dense_columns(tables: Sequence[Table], columns: Array) -> list[Array]:
     chosen = (table[:, columns] for table in tables)
-    dense = (table.toarray() if sparse.issparse(table) else table for table in chosen)
+    dense = map(as_dense, chosen)
     return [np.nan_to_num(np.ascontiguousarray(table, np.float32)) for table in dense]

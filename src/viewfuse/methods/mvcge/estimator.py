@@ -164,14 +164,9 @@ class MVCGE(MultiViewClustering):
         return Learned(encoder, labels, graph.weights / graph.weights.sum())
 
     def _prepare(self, training: Training) -> tuple[tuple[Preparation, ...], Sequence[Table]]:
-        scalings, scaled = training.prepare(self.method_name)
-        if (power := self.whiten) is None:
-            return scalings, scaled
-        reduced = [
-            scaling.with_reduction(table, 4 * training.k, power, training.rng(), cap_rows=True)
-            for scaling, table in zip(scalings, scaled, strict=True)
-        ]
-        return tuple(reduction for reduction, _ in reduced), [codes for _, codes in reduced]
+        if self.whiten is None:
+            return training.prepare(self.method_name)
+        return training.reduce(self.method_name, 4 * training.k, self.whiten)
 
     def _solve(self, graph: Graph, penalties: Penalties, training: Training) -> tuple[Array, Array]:
         """Run the loop and store its matrices. Returns the labels and H, in the sample's order."""

@@ -10,7 +10,7 @@ from viewfuse.errors import InputError
 from viewfuse.numerics.device import largest, nearest, squared_norms
 from viewfuse.numerics.kernels import compiled
 from viewfuse.numerics.neighbours import neighbours
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Table, as_dense
 from viewfuse.prepare.kinds import INSPECTED_ROWS
 
 # A prepared view has total variance 1, so its mean squared distance M is 2; the kernel is
@@ -52,7 +52,7 @@ class GaussianKernel:
 
     def matrix(self) -> Array:
         products = self.points @ self.points.T
-        products = products.toarray() if sparse.issparse(products) else products
+        products = as_dense(products)
         return _gaussian(self._norms[:, None] + self._norms - 2 * products)
 
     @cached_property

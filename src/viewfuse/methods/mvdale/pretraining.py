@@ -11,7 +11,7 @@ from viewfuse.numerics.device import gram, project
 from viewfuse.numerics.eigen import principal_axes
 from viewfuse.numerics.linalg import TINY
 from viewfuse.numerics.rows import map_rows
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Table, as_dense
 from viewfuse.progress import steps
 
 BASIS_ROWS = 4096  # the bases settle on this many rows; H then follows for the rest
@@ -57,7 +57,7 @@ def joined(tables: Sequence[Table]) -> Table:
     if stored < MAX_SPARSE_FILL * sum(np.prod(table.shape) for table in tables):
         table = sparse.csr_array(sparse.hstack(list(map(sparse.csr_array, tables)), format="csr"))
     else:
-        table = np.hstack([t.toarray() if sparse.issparse(t) else t for t in tables])
+        table = np.hstack([as_dense(t) for t in tables])
     table *= len(tables) ** -0.5
     return table
 
