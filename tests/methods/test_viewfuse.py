@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 
 import viewfuse as vf
 from viewfuse.datasets import make_views
-from viewfuse.methods.core.judge import SCORE_RIDGE, Judge
+from viewfuse.methods.core.judge import modularity
+from viewfuse.methods.core.regression import SCORE_RIDGE, Regression
 
 HARD = make_views(600, 6, (8, 30, 100), separation=1.5, noise=0.6)
 
@@ -131,8 +132,16 @@ def test_predictability_equals_refitting_without_each_sample(rng):
     ridge = Ridge(SCORE_RIDGE * 40 * codes.var(axis=0).mean())
     errors = cross_val_predict(ridge, codes, members, cv=LeaveOneOut()) - members
     expected = 1 - (np.square(errors).mean(axis=0) / (1 - shares)).sum()
-    judge = Judge(codes.astype(np.float32), [], 0)
-    assert judge.predictability(labels) == pytest.approx(expected, abs=1e-4)
+    found = Regression(codes.astype(np.float32)).predictability(labels)
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+def test_modularity_is_agreement_among_neighbours_less_that_among_strangers(rng):
+    labels, lists = rng.choice(3, 200, p=[0.6, 0.3, 0.1]), rng.integers(200, size=(2, 200, 15))
+    lists[:, :, 0] = np.arange(200)
+    around = labels[np.hstack(lists[:, :, :10])]
+    expected = (labels[:, None] == around).mean() - (labels[:, None] == around.ravel()).mean()
+    assert modularity(labels, list(lists)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("k", [2, 7, 20])

@@ -1,5 +1,7 @@
 """Eigenvectors, neighbours, k-means and merging against references."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -8,12 +10,13 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
 from viewfuse.metrics import score
+from viewfuse.numerics import eigen, graphs
 from viewfuse.numerics import neighbours as search
 from viewfuse.numerics.eigen import leading_eigenpairs, principal_axes
 from viewfuse.numerics.graphs import adaptive_graph, normalised, spectral_embedding, spectral_labels
-from viewfuse.numerics.kmeans import kmeans
-from viewfuse.numerics.linalg import group_means, polar
-from viewfuse.numerics.merging import merged_partitions
+from viewfuse.numerics.kmeans import group_means, kmeans, lloyd
+from viewfuse.numerics.linalg import descending_eigh, polar, whitening
+from viewfuse.numerics.merging import SIZE_POWER, _merge, merged_partitions
 from viewfuse.numerics.neighbours import neighbours
 
 
@@ -37,8 +40,11 @@ def test_a_repeated_top_eigenvalue_is_found_every_time(rng):
 
 
 @pytest.mark.parametrize("shape", [(900, 40), (40, 900), (900, 800), (800, 900)])
-@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
-def test_principal_axes_match_a_full_svd(shape, storage, rng):
+@pytest.mark.parametrize(
+    ("storage", "max_fill"), [(np.asarray, 1), (sparse.csr_array, 1), (sparse.csr_array, 0)]
+)
+def test_principal_axes_match_a_full_svd(shape, storage, max_fill, rng, monkeypatch):
+    monkeypatch.setattr(eigen, "MAX_SPARSE_FILL", max_fill)
     signal = rng.normal(size=(shape[0], 5)) * [9, 7, 5, 3, 2] @ rng.normal(size=(5, shape[1]))
     table = (signal + rng.normal(4, 1, shape)).astype(np.float32)
     values, axes = principal_axes(storage(table), 5, rng, table.mean(axis=0))
@@ -47,13 +53,16 @@ def test_principal_axes_match_a_full_svd(shape, storage, rng):
     np.testing.assert_allclose(np.abs(np.sum(axes * expected_axes[:5].T, axis=0)), 1, atol=1e-3)
 
 
-@pytest.mark.parametrize("n", [60, 600])
-def test_spectral_embedding_matches_a_dense_solver(n, rng):
+@pytest.mark.parametrize(("n", "cached_values"), [(60, 10**6), (600, 10**6), (600, 0)])
+def test_spectral_embedding_matches_a_dense_solver(n, cached_values, rng, monkeypatch):
+    monkeypatch.setattr(graphs, "CACHED_VALUES", cached_values)
     points, _ = blobs([n // 3] * 3, spread=2)
     graph = adaptive_graph(*neighbours(points, 11))
+    before, affinity = graph.toarray(), normalised(graph)[0].toarray()
     values, vectors = spectral_embedding(graph, 6, points, rng)
-    expected = np.linalg.eigvalsh(normalised(graph)[0].toarray())[::-1][:6]
-    np.testing.assert_allclose(values, expected, atol=1e-3)
+    np.testing.assert_array_equal(graph.toarray(), before)  # other cuts read it at the same time
+    np.testing.assert_allclose(values, np.linalg.eigvalsh(affinity)[::-1][:6], atol=1e-3)
+    np.testing.assert_allclose(affinity @ vectors, vectors * values, atol=5e-3)
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(6), atol=1e-3)
 
 
@@ -87,6 +96,14 @@ def test_kmeans_is_as_good_as_scikit_learns(rng):
     assert cost < 1.02 * KMeans(30, n_init=10, random_state=0).fit(points).inertia_
 
 
+def test_lloyd_takes_the_same_steps_as_scikit_learn():
+    points, _ = blobs([300] * 5, spread=4)
+    centres = points[:7].copy()
+    expected = KMeans(7, init=centres, max_iter=3, tol=0).fit(points).cluster_centers_
+    lloyd(points, centres, 3)
+    np.testing.assert_allclose(centres, expected, atol=1e-3)
+
+
 def test_kmeans_leaves_no_cluster_empty(rng):
     assert len(set(kmeans(np.zeros((9, 2), np.float32), 4, rng))) == 4
 
@@ -97,6 +114,41 @@ def test_merging_gives_each_count_and_keeps_a_small_distinct_group():
     partitions = list(merged_partitions(graph, points, [9, 4, 2]))
     assert [len(set(labels)) for labels in partitions] == [9, 4, 2]
     assert score(truth, partitions[1])["accuracy"] == 1
+
+
+@pytest.mark.parametrize("target", [1, 6, 25])
+def test_groups_merge_in_the_order_of_an_exhaustive_search(target, rng):
+    links = np.triu(rng.random((30, 30)) ** 8, 1)
+    links, volumes = links + links.T, rng.uniform(1, 9, 30)
+
+    def tie(pair):
+        one, other = pair
+        sizes = volumes[one].sum() * volumes[other].sum()
+        return links[np.ix_(one, other)].sum() / sizes**SIZE_POWER
+
+    groups = [[group] for group in range(30)]
+    while len(groups) > target:
+        one, other = max(combinations(groups, 2), key=tie)
+        groups.remove(other)
+        one += other
+    numbers = _merge(links.copy(), volumes.copy(), target)
+    found = [np.flatnonzero(numbers == number).tolist() for number in range(target)]
+    assert sorted(found) == sorted(map(sorted, groups))
+
+
+def test_whitening_holds_for_a_singular_scatter(rng):
+    rows = rng.normal(size=(5, 20))
+    whitener = whitening(rows.T @ rows, 0.1)
+    product = whitener.T @ (rows.T @ rows + 0.1 * np.eye(20)) @ whitener
+    np.testing.assert_allclose(product, np.eye(20), atol=1e-10)
+
+
+@pytest.mark.parametrize("count", [3, 30, 99])
+def test_the_first_eigenpairs_are_the_same_when_found_alone(count, rng):
+    matrix = np.cov(rng.normal(size=(40, 90)))
+    (values, vectors), (every, axes) = descending_eigh(matrix, count), descending_eigh(matrix)
+    np.testing.assert_allclose(values, every[:count])
+    np.testing.assert_allclose(np.abs(vectors), np.abs(axes[:, :count]), atol=1e-8)
 
 
 @pytest.mark.parametrize("rank", [4, 2])

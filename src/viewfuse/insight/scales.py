@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from viewfuse.insight.sampling import random_rows
-from viewfuse.numerics.linalg import scale_rows, with_values
+from viewfuse.numerics.linalg import scale_rows
 from viewfuse.numerics.rows import take_rows
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Table, as_sparse, stored_values, with_values
 from viewfuse.prepare import kind_of
 from viewfuse.prepare.kinds import INSPECTED_ROWS, has_negatives, is_mostly_zero
 from viewfuse.views import Views
@@ -28,7 +28,7 @@ class Scale:
     def fit(cls, rows: Table, kind: str) -> "Scale":
         """Judge from a few rows in random order."""
         kind = kind_of(rows) if kind == "auto" else kind
-        values = rows.data if sparse.issparse(rows) else rows
+        values = stored_values(rows)
         positive, is_sparse = values[values > 0].astype(float), is_mostly_zero(rows)
         if has_negatives(rows) or not positive.size or (positive == 1).all():
             return cls(None, None, is_sparse)
@@ -47,14 +47,14 @@ class Scale:
     def __call__(self, block: Table) -> Table:
         """Floats on this scale. The block itself is never changed."""
         if sparse.issparse(block) != self.is_sparse:
-            block = sparse.csr_array(block) if self.is_sparse else block.toarray()
+            block = as_sparse(block) if self.is_sparse else block.toarray()
         block = block.astype(np.result_type(block.dtype, np.float32), copy=False)
         if self.total is not None:
             factors = self.total / np.maximum(_row_totals(block), 1)
             block = scale_rows(block, factors.astype(block.dtype))
         if self.unit is None:
             return block
-        values = np.maximum(block.data if self.is_sparse else block, 0)
+        values = np.maximum(stored_values(block), 0)
         values /= self.unit
         values += 1
         np.log2(values, out=values)
@@ -76,7 +76,7 @@ def _row_totals(table: Table) -> Array:
     ones = np.ones(table.shape[1], np.result_type(table.dtype, np.float32))
     totals = table @ ones
     if np.isnan(totals).any():
-        is_sparse = sparse.issparse(table)
-        known = np.nan_to_num(table.data if is_sparse else table)
-        totals = (with_values(table, known) if is_sparse else known) @ ones
+        known = table.copy()
+        np.nan_to_num(stored_values(known), copy=False)
+        totals = known @ ones
     return np.asarray(totals)

@@ -4,7 +4,7 @@ They take and return NumPy arrays and work through blocks of rows, so data large
 memory streams through it. Sparse input stays on the processor.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -16,15 +16,19 @@ from viewfuse.errors import InputError, import_extra
 from viewfuse.numerics.kernels import largest_in_rows, sparse_times_dense
 from viewfuse.numerics.rows import map_rows, sum_rows
 from viewfuse.numerics.threads import in_parallel
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Table, with_values
 
 # "torch-cpu" runs the card's code on the processor, to test it where there is no card.
 TORCH_DEVICES = {"cuda": "cuda", "torch-cpu": "cpu"}
 TASK_PRODUCTS = 2**24  # enough multiplications to be worth a thread
 WELL_FILLED = 0.03  # from here, sparse times dense beats sparse times sparse
+MAX_SPARSE_FILL = 0.15  # and from here, dense times dense beats both
+CACHE_LINE = 64  # bytes
 CACHE_SCORES = 2**18
 CARD_SCORES = 2**25
 CARD_ROWS = 2**16
+
+Search = Callable[[Table], tuple[Array, Array]]  # from queries to their best points and scores
 
 _torch_device: ContextVar[str | None] = ContextVar("torch_device", default=None)
 
@@ -72,35 +76,23 @@ def gram(left: Table, right: Array | None = None) -> Array:
     if right is not None and left.shape[1] > 512:
         return project(left.T, right)
     # Few, long blocks: each one leaves a whole product to be added up.
-    products = max(left.shape[1] * tables[-1].shape[1], 1)
-    block_rows = max(TASK_PRODUCTS // products, 1024, len(left) // 8)
+    width = tables[-1].shape[1]
+    products = max(left.shape[1] * width, 1)
+    block_rows = max(TASK_PRODUCTS // products, 1024, 2 * width, len(left) // 8)
     return sum_rows(lambda *rows: rows[0].T @ rows[-1], *tables, block_rows=block_rows)
 
 
 def nearest(queries: Table, points: Table, count: int) -> tuple[Array, Array]:
     """For each query its `count` nearest points, exactly: indices, and squared distances."""
     # The nearest point is the one with the largest score, q.p - |p|^2 / 2.
-    half_norms = squared_norms(points) / 2
-    is_sparse = sparse.issparse(points)
-    on_torch = not is_sparse and _use_torch(len(queries) * points.size)
-    is_filled = is_sparse and points.nnz > WELL_FILLED * points.shape[0] * points.shape[1]
-    if not is_filled:
-        columns = points.T.tocsr() if is_sparse else np.vstack([points.T, -half_norms])
-    if on_torch:
-        columns = _tensor(columns)
-
-    def search(tile: Table) -> tuple[Array, Array]:
-        if is_filled:
-            return largest(project(points, tile.T.toarray()).T - half_norms, count)
-        if is_sparse:
-            return largest((tile @ columns).toarray() - half_norms, count)
-        tile = np.hstack([tile, np.ones((len(tile), 1), tile.dtype)])
-        if not on_torch:
-            return largest(tile @ columns, count)
-        scores, indices = (_tensor(tile) @ columns).topk(count)
-        return _array(indices.int()), _array(scores.float())
-
+    half_norms, on_torch = squared_norms(points) / 2, False
+    if sparse.issparse(points):
+        make_search = _sparse_search
+    else:
+        on_torch = _use_torch(len(queries) * points.size)
+        make_search = _torch_search if on_torch else _dense_search
     tile_rows = max((CARD_SCORES if on_torch else CACHE_SCORES) // points.shape[0], 128)
+    search = make_search(points, half_norms, count)
     indices, scores = map_rows(search, queries, block_rows=tile_rows)
     return indices, np.maximum(squared_norms(queries)[:, None] - 2 * scores, 0)
 
@@ -108,7 +100,7 @@ def nearest(queries: Table, points: Table, count: int) -> tuple[Array, Array]:
 def squared_norms(table: Table) -> Array:
     """The squared length of each row."""
     if sparse.issparse(table):
-        return np.asarray(table.power(2).sum(axis=1))
+        return np.asarray(with_values(table, np.square(table.data)).sum(axis=1))
     return np.einsum("ij,ij->i", table, table)
 
 
@@ -123,6 +115,28 @@ def largest(scores: Array, count: int) -> tuple[Array, Array]:
     return indices, best
 
 
+def _dense_search(points: Table, half_norms: Array, count: int) -> Search:
+    columns = np.vstack([points.T, -half_norms])  # one more term of the product saves a pass
+    return lambda tile: largest(np.hstack([tile, np.ones_like(tile[:, :1])]) @ columns, count)
+
+
+def _sparse_search(points: Table, half_norms: Array, count: int) -> Search:
+    if points.nnz > WELL_FILLED * points.shape[0] * points.shape[1]:
+        return lambda tile: largest(project(points, tile.T.toarray()).T - half_norms, count)
+    columns = points.T.tocsr()
+    return lambda tile: largest((tile @ columns).toarray() - half_norms, count)
+
+
+def _torch_search(points: Table, half_norms: Array, count: int) -> Search:
+    columns, offsets = _tensor(points.T), _tensor(-half_norms)
+
+    def search(tile: Array) -> tuple[Array, Array]:
+        scores, indices = offsets.addmm(_tensor(tile), columns).topk(count)
+        return _array(indices.int()), _array(scores.float())
+
+    return search
+
+
 def _use_torch(products: int) -> bool:
     """A small product is done before it would have reached a card."""
     device = _torch_device.get()
@@ -131,7 +145,7 @@ def _use_torch(products: int) -> bool:
 
 def _sparse_product(table: Table, matrix: Array) -> Array:
     n = table.shape[0]
-    out = np.zeros((n, matrix.shape[1]), table.dtype)
+    out = _aligned_zeros((n, matrix.shape[1]), table.dtype)
     rows = -(-n // min(table.nnz * matrix.shape[1] // (TASK_PRODUCTS // 2) + 1, 16)) or 1
 
     def multiply(start: int) -> None:
@@ -140,6 +154,14 @@ def _sparse_product(table: Table, matrix: Array) -> Array:
 
     in_parallel(multiply, range(0, n, rows))
     return out
+
+
+def _aligned_zeros(shape: tuple[int, int], dtype: Any) -> Array:
+    """NumPy's own arrays start within a cache line, which splits every wide load in two."""
+    size = shape[0] * shape[1]
+    buffer = np.zeros(size + CACHE_LINE, dtype)
+    start = -buffer.ctypes.data % CACHE_LINE // buffer.itemsize
+    return buffer[start : start + size].reshape(shape)
 
 
 def _gram_on_torch(*rows: Array) -> Array:

@@ -5,18 +5,21 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from viewfuse.numerics.device import gram, project
-from viewfuse.numerics.linalg import TINY, descending_eigh, fix_signs, row_norms
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.device import MAX_SPARSE_FILL, gram, project
+from viewfuse.numerics.kernels import compiled
+from viewfuse.numerics.linalg import TINY, descending_eigh, fix_signs, row_norms, whitening
+from viewfuse.numerics.types import Array, Table, as_dense
 
 MAX_GROWTH = 1e4  # how far a filter may favour one direction before float32 loses the others
 MAX_DEGREE = 24
 MAX_ROUNDS = 25
 TOLERANCE = 0.06  # a residual, against its eigenvalue and against the spread of those in the block
 
+Operator = Callable[[Array], Array]
+
 
 def leading_eigenpairs(
-    times: Callable[[Array], Array],
+    times: Operator,
     size: int,
     count: int,
     rng: np.random.Generator,
@@ -43,8 +46,10 @@ def leading_eigenpairs(
         values, vectors = descending_eigh(matrix)
         return values[:count], fix_signs(vectors[:, :count]).astype(np.float32)
 
-    basis = rng.random((size, width), np.float32) - np.float32(0.5)
-    for round_ in range(MAX_ROUNDS):
+    basis = deflated(rng.random((size, width), np.float32) - np.float32(0.5))
+    # A random block says nothing of the spectrum, so the first filter takes a guess.
+    basis = _filter(times, basis, times(basis), lowest, 0, radius) if radius else times(basis)
+    for _ in range(MAX_ROUNDS):
         basis = deflated(basis)
         image = times(basis)
         values, rotation = _ritz_pairs(basis, image)
@@ -54,9 +59,8 @@ def leading_eigenpairs(
         scales = np.minimum(np.abs(values[:count]), values[0] - values[-1])
         if (errors <= TOLERANCE * scales + floor).all():
             break
-        # Until it has been filtered, a random block says nothing of the largest eigenvalue.
-        top = radius or (values[0] if round_ else None)
-        basis = _filter(times, basis, image, lowest, max(values[-1], lowest + floor), top)
+        cut = max(values[-1], lowest + floor)
+        basis = _filter(times, basis, image, lowest, cut, radius or values[0])
     return values[:count], fix_signs(basis[:, :count])
 
 
@@ -72,9 +76,11 @@ def principal_axes(
 ) -> tuple[Array, Array]:
     """The leading singular values and right singular vectors of `table - mean`.
 
-    A sparse table is never centred in memory. Directions without variance are left out.
+    A thinly filled table is never centred in memory. Directions without variance are left out.
     """
     n, width = table.shape
+    if table.size > MAX_SPARSE_FILL * n * width:
+        table = as_dense(table)
     if mean is not None and not sparse.issparse(table):
         table, mean = table - mean.astype(table.dtype), None
     shift = None if mean is None else mean.astype(np.float32)
@@ -99,7 +105,7 @@ def principal_axes(
     squares, vectors = leading_eigenpairs(times, side, min(count, side), rng)
     kept = squares > max(1e-6 * squares[0], TINY)
     values, vectors = np.sqrt(squares[kept]), vectors[:, kept]
-    return values, fix_signs(backward(vectors) / values.astype(np.float32)) if is_wide else vectors
+    return values, backward(vectors / values.astype(np.float32)) if is_wide else vectors
 
 
 def _ritz_pairs(basis: Array, image: Array) -> tuple[Array, Array]:
@@ -107,31 +113,31 @@ def _ritz_pairs(basis: Array, image: Array) -> tuple[Array, Array]:
     precise = basis.astype(float)
     overlaps = gram(precise)
     lengths = np.sqrt(np.maximum(np.diag(overlaps), TINY))
-    squares, axes = np.linalg.eigh(overlaps / np.outer(lengths, lengths))
-    whitening = axes / np.sqrt(np.maximum(squares, 1e-10)) / lengths[:, None]
-    values, vectors = descending_eigh(whitening.T @ gram(precise, image.astype(float)) @ whitening)
-    return values, (whitening @ vectors).astype(np.float32)
+    straightening = whitening(overlaps / np.outer(lengths, lengths), 1e-10) / lengths[:, None]
+    values, vectors = descending_eigh(
+        straightening.T @ gram(precise, image.astype(float)) @ straightening
+    )
+    return values, (straightening @ vectors).astype(np.float32)
 
 
 def _filter(
-    times: Callable[[Array], Array],
-    basis: Array,
-    image: Array,
-    lowest: float,
-    cut: float,
-    top: float | None,
+    times: Operator, basis: Array, image: Array, lowest: float, cut: float, top: float
 ) -> Array:
     """Apply a Chebyshev polynomial that stays small on [lowest, cut] and soars above it."""
     centre, radius = float(cut + lowest) / 2, max(float(cut - lowest) / 2, TINY)
-    degree = 1
-    if top is not None:
-        growth_per_degree = np.arccosh(max((top - centre) / radius, 1 + 1e-9))
-        degree = int(np.clip(np.log(MAX_GROWTH) / growth_per_degree, 1, MAX_DEGREE))
+    growth_per_degree = np.arccosh(max((top - centre) / radius, 1 + 1e-9))
+    degree = int(np.clip(np.log(MAX_GROWTH) / growth_per_degree, 1, MAX_DEGREE))
     previous, current = basis, (image - centre * basis) / radius
     for _ in range(degree - 1):
         following = times(current)
-        following -= centre * current
-        following *= 2 / radius
-        following -= previous
+        _recur(following, current, previous, np.float32(centre), np.float32(2 / radius))
         previous, current = current, following
     return current
+
+
+@compiled
+def _recur(image: Array, current: Array, previous: Array, centre: float, scale: float) -> None:
+    """Turn the `image` of one Chebyshev term into the next term, in one pass over memory."""
+    for i in range(image.shape[0]):
+        for j in range(image.shape[1]):
+            image[i, j] = scale * (image[i, j] - centre * current[i, j]) - previous[i, j]

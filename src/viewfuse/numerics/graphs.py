@@ -4,14 +4,16 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 
 from viewfuse.numerics.device import project
 from viewfuse.numerics.eigen import leading_eigenpairs
-from viewfuse.numerics.kmeans import kmeans
-from viewfuse.numerics.linalg import TINY, group_means, scale_rows, unit_rows, with_values
+from viewfuse.numerics.kmeans import group_means, kmeans
+from viewfuse.numerics.linalg import TINY, scale_rows, unit_rows
 from viewfuse.numerics.neighbours import neighbours
-from viewfuse.numerics.types import Array, Sparse, Table
+from viewfuse.numerics.types import Array, Sparse, Table, with_values
+
+CACHED_VALUES = 2**18  # an embedding up to this size fits the cache in any order
 
 
 def from_lists(indices: Array, weights: Array, n_columns: int | None = None) -> Sparse:
@@ -50,6 +52,11 @@ def normalised(graph: Sparse) -> tuple[Sparse, Array]:
     return scale_rows(with_values(graph, graph.data / roots[graph.indices]), 1 / roots), roots
 
 
+def local_order(graph: Sparse) -> Array:
+    """With neighbours stored close together, graph products do not wait for memory."""
+    return np.asarray(reverse_cuthill_mckee(graph, symmetric_mode=True))
+
+
 def spectral_embedding(
     graph: Sparse, k: int, points: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
@@ -58,7 +65,7 @@ def spectral_embedding(
     Each connected component has an eigenvector that can be written down. With more than k
     components, those nearest in `points` are merged, small ones first.
     """
-    affinity, roots = normalised(graph.astype(np.float32))
+    affinity, roots = normalised(sparse.csr_array(graph, dtype=np.float32, copy=True))
     affinity.eliminate_zeros()
     n = len(roots)
     n_parts, parts = connected_components(affinity, directed=False)
@@ -69,8 +76,14 @@ def spectral_embedding(
     if n_parts == k:
         return np.ones(k), known
 
-    times = partial(project, affinity)
-    values, vectors = leading_eigenpairs(times, n, k - n_parts, rng, radius=1, known=known)
+    order: Array | slice = slice(None)
+    if n * max(k, 16) > CACHED_VALUES:
+        order = local_order(affinity)
+        affinity = affinity[order][:, order]
+    times, vectors = partial(project, affinity), np.empty((n, k - n_parts), np.float32)
+    values, vectors[order] = leading_eigenpairs(
+        times, n, k - n_parts, rng, radius=1, known=known[order]
+    )
     return np.r_[np.ones(n_parts), values], np.hstack([known, vectors])
 
 

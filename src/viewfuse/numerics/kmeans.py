@@ -1,16 +1,17 @@
 """k-means for the many small problems that a fit poses.
 
-scikit-learn seeds in Python, under the interpreter lock; here restarts run side by side.
+scikit-learn seeds and loops in Python, under the interpreter lock. Here whole runs are compiled,
+so that they go side by side.
 """
 
 import numpy as np
 
-from viewfuse.numerics.device import squared_norms
 from viewfuse.numerics.kernels import compiled
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array
 
 SETTLED = 1e-4  # the relative fall in cost at which a run stops
+TILE_ROWS = 512  # their products with the centres stay in the cache
 
 
 def kmeans(
@@ -31,54 +32,87 @@ def kmeans(
     return min(runs, key=lambda run: run[1])[0]
 
 
-def lloyd(points: Array, centres: Array, max_iter: int = 100) -> tuple[Array, float]:
+def group_means(points: Array, labels: Array, k: int) -> Array:
+    """The mean row of each group, in float32; zero for an empty group."""
+    means = np.empty((k, points.shape[1]), np.float32)
+    _average(np.ascontiguousarray(points, np.float32), labels.astype(np.int32, copy=False), means)
+    return means
+
+
+@compiled
+def lloyd(points: Array, centres: Array, max_iter: int) -> tuple[Array, float]:
     """Refine float32 `centres` in place. Returns the labels and their summed squared distance."""
-    norms = squared_norms(points)
-    labels, gaps = np.zeros(len(points), np.int32), np.empty(len(points), np.float32)
-    cost = np.inf
+    labels, gaps = np.zeros(len(points), np.int32), np.zeros(len(points), np.float32)
+    norms, cost = _squared_norms(points), np.inf
     for _ in range(max_iter):
-        previous = cost
-        cost = _lloyd_step(points, norms, centres @ points.T, centres, labels, gaps)
+        previous, cost = cost, _assign(points, norms, centres, labels, gaps)
+        _fill_empty_clusters(labels, gaps, len(centres))
+        _average(points, labels, centres)
         if previous - cost <= SETTLED * abs(cost):
             break
     return labels, cost
 
 
 @compiled
-def _lloyd_step(
-    points: Array, norms: Array, products: Array, centres: Array, labels: Array, gaps: Array
-) -> float:
-    """Assign each point, then move the centres. An empty cluster takes the worst-served point."""
-    (n, width), k = points.shape, len(centres)
-    for i in range(n):
-        gaps[i] = np.inf
-    for c in range(k):
-        norm = np.float32(0)
-        for j in range(width):
-            norm += centres[c, j] * centres[c, j]
-            centres[c, j] = 0
-        for i in range(n):
-            gap = norms[i] + norm - np.float32(2) * products[c, i]
-            closer = gap < gaps[i]
-            labels[i] = c if closer else labels[i]
-            gaps[i] = gap if closer else gaps[i]
-    cost, sizes = 0.0, np.zeros(k, np.int64)
-    for i in range(n):
+def _sizes(labels: Array, k: int) -> Array:
+    sizes = np.zeros(k, np.int64)
+    for label in labels:
+        sizes[label] += 1
+    return sizes
+
+
+@compiled
+def _average(points: Array, labels: Array, means: Array) -> None:
+    sizes = _sizes(labels, len(means))
+    means.fill(0)
+    for i in range(len(points)):
+        mean, point, share = means[labels[i]], points[i], np.float32(1 / sizes[labels[i]])
+        for j in range(len(point)):
+            mean[j] += share * point[j]
+
+
+@compiled
+def _squared_norms(points: Array) -> Array:
+    norms = np.zeros(len(points), np.float32)
+    for i in range(len(points)):
+        for j in range(points.shape[1]):
+            norms[i] += points[i, j] * points[i, j]
+    return norms
+
+
+@compiled
+def _assign(points: Array, norms: Array, centres: Array, labels: Array, gaps: Array) -> float:
+    """Write each point's nearest centre and its squared distance. Returns the sum of those."""
+    centre_norms, cost = _squared_norms(centres), 0.0
+    for start in range(0, len(points), TILE_ROWS):
+        tile = slice(start, start + TILE_ROWS)
+        products, nearest, lowest = centres @ points[tile].T, labels[tile], gaps[tile]
+        for i in range(len(lowest)):
+            lowest[i] = np.inf
+        for c in range(len(centres)):
+            for i in range(len(lowest)):
+                gap = centre_norms[c] - np.float32(2) * products[c, i]
+                closer = gap < lowest[i]
+                nearest[i] = c if closer else nearest[i]
+                lowest[i] = gap if closer else lowest[i]
+    for i in range(len(points)):
+        gaps[i] += norms[i]
         cost += gaps[i]
-        sizes[labels[i]] += 1
+    return cost
+
+
+@compiled
+def _fill_empty_clusters(labels: Array, gaps: Array, k: int) -> None:
+    """Each takes the worst-served point of a cluster that can spare one."""
+    sizes = _sizes(labels, k)
     for c in range(k):
         if sizes[c] == 0:
             worst = -1
-            for i in range(n):
+            for i in range(len(labels)):
                 if sizes[labels[i]] > 1 and (worst < 0 or gaps[i] > gaps[worst]):
                     worst = i
             sizes[labels[worst]] -= 1
             labels[worst], sizes[c] = c, 1
-    for i in range(n):
-        centre, point, share = centres[labels[i]], points[i], np.float32(1 / sizes[labels[i]])
-        for j in range(width):
-            centre[j] += share * point[j]
-    return cost
 
 
 @compiled

@@ -1,10 +1,11 @@
-"""Row lengths, column moments, the polar factor, shrinkage and leading eigenvectors."""
+"""Small pieces of linear algebra: lengths, whitening, the polar factor, shrinkage."""
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import eigh, lapack
 
 from viewfuse.numerics.device import gram, project, squared_norms
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Table, with_values
 
 TINY = 1e-30  # keeps 0 / 0 at 0, also in float32
 
@@ -30,31 +31,17 @@ def even_lengths(points: Array, softening: float) -> Array:
     return scale_rows(points, np.sqrt(factors))
 
 
-def with_values(table: Table, values: Array) -> Table:
-    """A sparse table with the same pattern and other values."""
-    return sparse.csr_array((values, table.indices, table.indptr), shape=table.shape)
+def mean_eigenvalue(scatter: Array, max_rank: int) -> float:
+    """The mean of the eigenvalues that need not be 0, as a unit for ridges. It is never 0."""
+    variances = np.diag(scatter)
+    rank = min(np.count_nonzero(variances >= 1e-6 * variances.max()), max_rank)
+    return float(variances.sum() / max(rank, 1)) + 1e-12
 
 
-def column_moments(table: Table) -> tuple[Array, Array]:
-    """The mean and variance of each column, in float64."""
-    if sparse.issparse(table):
-        n, width = table.shape
-        mean = np.bincount(table.indices, table.data, width) / n
-        squares = np.bincount(table.indices, np.square(table.data, dtype=float), width) / n
-        return mean, np.maximum(squares - mean**2, 0)
-    mean = table.mean(axis=0, dtype=float)
-    centred = table - mean.astype(table.dtype)
-    return mean, np.einsum("ij,ij->j", centred, centred).astype(float) / len(table)
-
-
-def group_means(table: Table, groups: Array, count: int) -> Table:
-    """The mean row of each group; zero for an empty group."""
-    shares = 1 / np.bincount(groups, minlength=count)[groups]
-    members = sparse.csr_array(
-        (shares.astype(np.result_type(table.dtype, np.float32)), (groups, np.arange(len(groups)))),
-        shape=(count, len(groups)),
-    )
-    return members @ table
+def whitening(scatter: Array, ridge: float) -> Array:
+    """A matrix W for which W' (scatter + ridge I) W is the identity."""
+    factor = np.linalg.cholesky(scatter + ridge * np.eye(len(scatter)))
+    return np.asarray(lapack.dtrtri(factor.T, overwrite_c=True)[0])
 
 
 def polar(matrix: Array) -> Array:
@@ -86,12 +73,17 @@ def shrink_singular_values(matrix: Array, threshold: float) -> tuple[Array, Arra
     return (axes * (shrunk / values) @ axes.T).astype(matrix.dtype), shrunk, axes
 
 
-def descending_eigh(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = np.linalg.eigh(matrix.astype(float, copy=False))
-    return values[::-1], vectors[:, ::-1]
+def descending_eigh(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
+    """The largest eigenvalues of a symmetric matrix, by default all, and their vectors."""
+    size = len(matrix)
+    if count and 5 * count < size:  # a few are quicker to find alone
+        values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1))
+    else:
+        values, vectors = np.linalg.eigh(matrix.astype(float, copy=False))
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
 def fix_signs(vectors: Array) -> Array:
     """Make each column's largest entry positive; an eigensolver's signs are arbitrary."""
-    peaks = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
-    return np.where(peaks < 0, -vectors, vectors)
+    flips = vectors.max(axis=0) < -vectors.min(axis=0)
+    return np.asarray(vectors * np.where(flips, -1, 1).astype(vectors.dtype))

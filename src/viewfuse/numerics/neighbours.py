@@ -5,7 +5,8 @@ from scipy import sparse
 
 from viewfuse.numerics.device import largest, nearest, project
 from viewfuse.numerics.eigen import principal_axes
-from viewfuse.numerics.linalg import group_means, unit_rows
+from viewfuse.numerics.kmeans import group_means
+from viewfuse.numerics.linalg import unit_rows
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array, Table
 

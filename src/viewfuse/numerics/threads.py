@@ -5,6 +5,7 @@ matrices fight for the cores. Splitting the work ourselves also keeps results in
 number of threads.
 """
 
+import operator
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -65,6 +66,11 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
         return list(map(function, tasks))
     with claim_cores() as cores:
         return _Job(function, tasks, cores).run()
+
+
+def side_by_side(*tasks: Callable[[], Any]) -> list[Any]:
+    """The results of tasks that do not depend on each other."""
+    return in_parallel(operator.call, tasks)
 
 
 class _Job:

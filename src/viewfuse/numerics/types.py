@@ -1,7 +1,8 @@
-"""Names for the kinds of array that the package passes around, and the step between two."""
+"""Names for the kinds of array that the package passes around, and the steps between them."""
 
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -12,3 +13,25 @@ Table: TypeAlias = Any  # samples by features: an Array, a Sparse or a Dask arra
 
 def as_dense(table: Table) -> Array:
     return table.toarray() if sparse.issparse(table) else table
+
+
+def as_sparse(table: Table) -> Sparse:
+    """This is several times as fast as SciPy's conversion."""
+    if sparse.issparse(table):
+        return table
+    n, width = table.shape
+    filled = np.flatnonzero(table != 0)
+    starts = np.searchsorted(filled, np.arange(n + 1) * width)
+    index = np.int32 if max(len(filled), width) < 2**31 else np.int64
+    parts = table.flat[filled], (filled % width).astype(index), starts.astype(index)
+    return sparse.csr_array(parts, shape=table.shape)
+
+
+def stored_values(table: Table) -> Array:
+    """All of a dense table, or the entries of a sparse one. Changing them changes the table."""
+    return table.data if sparse.issparse(table) else table
+
+
+def with_values(table: Sparse, values: Array) -> Sparse:
+    """A sparse table with the same pattern and other values."""
+    return sparse.csr_array((values, table.indices, table.indptr), shape=table.shape)

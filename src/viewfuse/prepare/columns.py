@@ -3,16 +3,18 @@
 import numpy as np
 from scipy import sparse
 
-from viewfuse.numerics.linalg import column_moments, with_values
 from viewfuse.numerics.rows import sum_rows
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Sparse, Table
 
 MAX_TEMPERED_SPREAD = 3.0  # times the typical column's, so that one in large units cannot rule
+
+Summary = tuple[Array, Array, Array, Array]  # means, standard deviations, minima and maxima
 
 
 def column_scales(table: Table, rule: str) -> tuple[Array, Array, Array]:
     """Column means, and the offsets and factors that give a total variance of 1."""
-    means, spreads, lowest, highest = _column_summary(table)
+    summarise = _sparse_summary if sparse.issparse(table) else _dense_summary
+    means, spreads, lowest, highest = summarise(table)
     if not spreads.any():
         return means, means, spreads
     varies, divisors = spreads > 0, np.ones_like(spreads)
@@ -34,16 +36,19 @@ def column_scales(table: Table, rule: str) -> tuple[Array, Array, Array]:
     return means, lowest if rule == "range" else means, factors
 
 
-def _column_summary(table: Table) -> tuple[Array, Array, Array, Array]:
-    """Mean, standard deviation, minimum and maximum of each column, safe at any scale."""
-    if sparse.issparse(table):
-        table = with_values(table, np.nan_to_num(table.data))
-        peak = max(float(np.abs(table.data).max(initial=0)), np.finfo(float).tiny)
-        means, variances = column_moments(with_values(table, table.data / np.float64(peak)))
-        variances[variances < 1e-12 * means**2] = 0
-        highest = np.zeros(table.shape[1], table.dtype)
-        np.maximum.at(highest, table.indices, table.data)
-        return means * peak, np.sqrt(variances) * peak, np.zeros_like(means), highest.astype(float)
+def _sparse_summary(table: Sparse) -> Summary:
+    (n, width), values = table.shape, np.nan_to_num(table.data)
+    peak = max(float(np.abs(values).max(initial=0)), np.finfo(float).tiny)
+    columns, within = table.indices.astype(np.intp), values / np.float64(peak)
+    means = np.bincount(columns, within, width) / n
+    variances = np.bincount(columns, np.square(within, out=within), width) / n - means**2
+    variances[variances < 1e-12 * means**2] = 0
+    highest = np.zeros(width, table.dtype)
+    np.maximum.at(highest, columns, values)
+    return means * peak, np.sqrt(variances) * peak, np.zeros(width), highest.astype(float)
+
+
+def _dense_summary(table: Array) -> Summary:
     lowest, highest = (np.nan_to_num(f.reduce(table)).astype(float) for f in (np.fmin, np.fmax))
     radii = np.maximum(highest / 2 - lowest / 2, np.finfo(table.dtype).tiny).astype(table.dtype)
     typical = np.sort(table[:9], axis=0)[min(len(table), 9) // 2]

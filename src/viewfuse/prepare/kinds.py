@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from viewfuse.numerics.linalg import TINY
-from viewfuse.numerics.types import Array, Table, as_dense
+from viewfuse.numerics.types import Array, Table, as_dense, stored_values
 
 KINDS = ("counts", "skewed", "intensities", "binary", "continuous", "reduced")
 
@@ -36,14 +36,20 @@ def kind_of(table: Table) -> str:
 
 def is_mostly_zero(table: Table) -> bool:
     """Under a tenth filled; or under half, in a table as wide as a vocabulary or a genome."""
-    rows = table[:INSPECTED_ROWS]
-    filled = np.count_nonzero(rows.data if sparse.issparse(rows) else rows)
-    n, width = rows.shape
+    n, width = min(table.shape[0], INSPECTED_ROWS), table.shape[1]
+    filled = np.count_nonzero(first_values(table) != 0)  # booleans are the quickest to count
     return bool(width >= 20 and filled < n * width * (0.5 if width >= 1000 else 0.1))
 
 
+def first_values(table: Table) -> Array:
+    """What is stored for the rows that are inspected."""
+    if sparse.issparse(table):
+        return np.asarray(table.data[: table.indptr[: INSPECTED_ROWS + 1][-1]])
+    return np.asarray(table[:INSPECTED_ROWS])
+
+
 def has_negatives(table: Table) -> bool:
-    values = table.data if sparse.issparse(table) else table
+    values = stored_values(table)
     return values.dtype.kind in "fi" and bool(np.fmin.reduce(values, axis=None, initial=0) < 0)
 
 

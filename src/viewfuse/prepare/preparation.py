@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from viewfuse.errors import InputError
-from viewfuse.numerics.device import project
+from viewfuse.numerics.device import project, squared_norms
 from viewfuse.numerics.eigen import principal_axes
-from viewfuse.numerics.linalg import column_moments, row_norms, unit_rows, with_values
-from viewfuse.numerics.types import Array, Table, as_dense
+from viewfuse.numerics.linalg import row_norms, unit_rows
+from viewfuse.numerics.types import Array, Table, as_dense, as_sparse, stored_values, with_values
 from viewfuse.prepare.columns import column_scales
-from viewfuse.prepare.kinds import INSPECTED_ROWS, has_negatives, is_mostly_zero
+from viewfuse.prepare.kinds import first_values, has_negatives, is_mostly_zero
 from viewfuse.prepare.recipes import Recipe
 
 MIN_COMPONENTS = 12
@@ -48,9 +48,9 @@ class Preparation:
                 f"View {name!r} has {table.shape[0]} x {table.shape[1]} values to fit on, and the "
                 f"limit for a dense view is {MAX_DENSE_VALUES:,}. Lower max_samples."
             )
-        table = _in_storage(table, is_sparse)
+        table = _float_copy(table, is_sparse)
         unit = _small_value(table) if recipe.curve == "log" else 1.0
-        table = _bend(table, recipe.curve, unit)
+        _bend(table, recipe.curve, unit)
         scaling = cls(recipe, is_sparse, unit, *column_scales(table, recipe.columns))
         if not scaling.factors.any():
             raise InputError(
@@ -59,7 +59,7 @@ class Preparation:
             )
         scaled = scaling._scale(table)
         if recipe.unit_rows:
-            variance = max(column_moments(scaled)[1].sum(), 1e-6)
+            variance = max(_total_variance(scaled), 1e-6)
             scaling = replace(scaling, gain=float(1 / np.sqrt(variance)))
             scaled *= np.float32(scaling.gain)
         return scaling, scaled
@@ -110,16 +110,18 @@ class Preparation:
         return replace(self, axes=axes, shift=shift)
 
     def __call__(self, table: Table) -> Table:
-        bent = _bend(_in_storage(table, self.is_sparse), self.recipe.curve, self.unit)
-        return self._reduce(self._scale(bent))
+        table = _float_copy(table, self.is_sparse)
+        _bend(table, self.recipe.curve, self.unit)
+        return self._reduce(self._scale(table))
 
     def _scale(self, table: Table) -> Table:
+        """This may overwrite `table`: fresh memory costs more than the arithmetic."""
         with np.errstate(over="ignore", invalid="ignore"):
             if self.is_sparse:
                 values = table.data * self.factors[table.indices]
                 values[np.isnan(values)] = 0
             else:
-                values = table - self.offsets.astype(table.dtype)
+                values = np.subtract(table, self.offsets.astype(table.dtype), out=table)
                 values *= self.factors.astype(table.dtype)
             values = values.astype(np.float32, copy=False)
             if not np.vdot(values, values) < FAR**2:  # one quick test for NaN and for overflow
@@ -153,41 +155,40 @@ def _signal(singular_values: Array, n: int, width: int) -> tuple[int, float]:
     return count, float(max(1 - NOISE_SLACK * edges[0] / squares[0], 0))
 
 
-def _in_storage(table: Table, is_sparse: bool) -> Table:
+def _float_copy(table: Table, is_sparse: bool) -> Table:
     """Floats, stored as the values suggest, so that the caller's storage makes no difference."""
     dtype = np.float32 if np.can_cast(table.dtype, np.float32) else np.float64
     if not is_sparse:
-        return np.ascontiguousarray(as_dense(table), dtype)
-    if sparse.issparse(table):
-        values, columns, starts = table.data, table.indices, table.indptr
-    else:  # several times as fast as SciPy's conversion
-        n, width = table.shape
-        filled = np.flatnonzero(table != 0)
-        values, columns = table.ravel()[filled], filled % width
-        starts = np.searchsorted(filled, np.arange(n + 1) * width)
-    index = np.int32 if len(values) < 2**31 else np.int64
-    parts = values.astype(dtype), columns.astype(index), starts.astype(index)
+        return np.array(as_dense(table), dtype, order="C")
+    table = as_sparse(table)
+    index = np.int32 if table.nnz < 2**31 else np.int64
+    parts = table.data.astype(dtype), table.indices.astype(index), table.indptr.astype(index)
     table = sparse.csr_array(parts, shape=table.shape)
     table.eliminate_zeros()
     return table
 
 
+def _total_variance(table: Table) -> float:
+    mean = np.asarray(table.mean(axis=0), float)
+    return float(squared_norms(table).mean(dtype=float) - mean @ mean)
+
+
 def _small_value(table: Table) -> float:
     """The lower quartile of the positive values: 1 for most counts, and free of units."""
-    rows = table[:INSPECTED_ROWS]
-    values = rows.data if sparse.issparse(rows) else rows
+    values = first_values(table)
     positive = values[values > 0]
     return float(np.quantile(positive[:: len(positive) // 2**16 + 1], 0.25)) if positive.size else 1
 
 
-def _bend(table: Table, curve: str, unit: float) -> Table:
+def _bend(table: Table, curve: str, unit: float) -> None:
+    """Apply the curve in place."""
     if curve == "none":
-        return table
-    values = np.maximum(table.data if sparse.issparse(table) else table, 0)
+        return
+    values = stored_values(table)
+    np.maximum(values, 0, out=values)
     if curve == "log":
         with np.errstate(over="ignore"):
             values /= unit
         np.log1p(np.minimum(values, np.finfo(values.dtype).max, out=values), out=values)
     else:
         np.sqrt(values, out=values)
-    return with_values(table, values) if sparse.issparse(table) else values

@@ -16,11 +16,12 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from viewfuse.errors import InputError
-from viewfuse.methods.core.cluster_count import KChoice, choose_k
+from viewfuse.methods.core.cluster_count import KChoice, axes_needed, choose_k
 from viewfuse.methods.core.fusion import Fusion
 from viewfuse.methods.core.judge import JUDGING_NEIGHBOURS, Judge
 from viewfuse.methods.core.parameters import Rule, list_of, one_of, view_kinds, whole
 from viewfuse.methods.core.predictor import Assignment, Predictor, check_every_sample_has_a_view
+from viewfuse.methods.core.regression import Regression
 from viewfuse.methods.core.sample import Sample
 from viewfuse.methods.core.schema import Schema, Source
 from viewfuse.methods.core.training import Learned, Training
@@ -197,7 +198,7 @@ class MultiViewClustering(
             codes = self.predictor_.rows(sources, views.present[sample.rows], *sample.tables).codes
             fusion = self.predictor_.fusion
             lists = neighbours(fusion.places(codes), JUDGING_NEIGHBOURS)[0]
-            judge = Judge(codes, [lists], fusion.softening)
+            judge = Judge(Regression(codes), [lists], fusion.softening)
             return judge.score(np.unique(np.asarray(labels)[sample.rows], return_inverse=True)[1])
 
     def neighbour_graph(self, n_neighbors: int = 15) -> Sparse:
@@ -258,7 +259,8 @@ class MultiViewClustering(
                 f"There are {sample.n_distinct} distinct samples to learn from, too few for {k} "
                 "clusters. Ask for fewer clusters."
             )
-        fusion, codes = Fusion.fit(sample, kinds, self._fixed_weights(views), k, int(seed))
+        rank = axes_needed(self.k_range[1]) if self.n_clusters == "auto" else 2 * k
+        fusion, codes = Fusion.fit(sample, kinds, self._fixed_weights(views), k, rank, int(seed))
         self.k_choice_: KChoice | None = None
         if self.n_clusters == "auto":
             log.info("Choosing the number of clusters")

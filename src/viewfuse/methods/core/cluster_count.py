@@ -7,11 +7,13 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from viewfuse.methods.core.fusion import Fusion
-from viewfuse.methods.core.judge import Judge, modularity
+from viewfuse.methods.core.judge import modularity
+from viewfuse.methods.core.regression import Regression
 from viewfuse.metrics import score
 from viewfuse.numerics.device import gram, nearest, project, squared_norms
 from viewfuse.numerics.graphs import adaptive_graph
-from viewfuse.numerics.linalg import TINY, descending_eigh, even_lengths, group_means
+from viewfuse.numerics.kmeans import group_means
+from viewfuse.numerics.linalg import TINY, descending_eigh, even_lengths
 from viewfuse.numerics.merging import merged_partitions
 from viewfuse.numerics.neighbours import neighbours
 from viewfuse.numerics.threads import in_parallel
@@ -51,8 +53,8 @@ def choose_k(
     low, high = k_range
     codes = codes[: max(SAMPLE_ROWS, 20 * high)]
     high = max(low, min(high, len(codes) // MIN_MEAN_SIZE, n_distinct))
-    scores = project(codes - codes.mean(axis=0), fusion.axes[:, : max(2 * high, GRAPH_AXES)])
-    judge, rng = Judge(codes, [], fusion.softening), np.random.default_rng(seed)
+    scores = project(codes - codes.mean(axis=0), fusion.axes[:, : axes_needed(high)])
+    regression, rng = Regression(codes), np.random.default_rng(seed)
     cloud, unwhitening = _cloud_like(scores, rng), scores.std(axis=0) ** 0.5
     counts = range(high, low - 1, -1)
     steps = np.geomspace(low, high, int(8 * np.log(high / low)) + 2).round()
@@ -67,7 +69,9 @@ def choose_k(
     strictness = min(10 * fusion.softening, 8)
 
     def weigh(ks: list[int]) -> dict[int, list[float]]:
-        by_survey = in_parallel(lambda s: [s.evidence(k, judge, strictness) for k in ks], surveys)
+        by_survey = in_parallel(
+            lambda s: [s.evidence(k, regression, strictness) for k in ks], surveys
+        )
         return {k: parts for k, *parts in zip(ks, *by_survey, strict=True)}
 
     # Every k up to a dozen, then steps of an eighth, then every k around the best of those.
@@ -95,6 +99,11 @@ def choose_k(
         runner_up=ranked[1] if has_structure and len(ranked) > 1 else None,
         has_structure=has_structure,
     )
+
+
+def axes_needed(k: int) -> int:
+    """How many of the shared axes it takes to weigh the evidence up to this k."""
+    return max(2 * k, GRAPH_AXES)
 
 
 class _Tree:
@@ -139,12 +148,12 @@ class _Survey:
         self.tree, chance = _Tree(scores, softening, counts), _Tree(cloud, softening, coarse)
         self._by_chance = coarse[::-1], [chance.silhouette(k) for k in coarse[::-1]]
 
-    def evidence(self, k: int, judge: Judge, strictness: float) -> float:
+    def evidence(self, k: int, regression: Regression, strictness: float) -> float:
         """`strictness` charges for cutting between neighbours, a bad sign in few dimensions."""
         labels, linked = self.tree.labels[k], self.tree.modularity(k)
         lead = max(self.tree.silhouette(k) - np.interp(k, *self._by_chance), 0)
         cohesion = min(linked / (1 - np.square(np.bincount(labels) / len(labels)).sum()), 1)
-        fit = linked * max(judge.predictability(labels), 0)
+        fit = linked * max(regression.predictability(labels), 0)
         return float(lead * fit**0.5 * k**FINER * cohesion**strictness)
 
 
@@ -156,7 +165,7 @@ def _cloud_like(scores: Array, rng: np.random.Generator) -> Array:
 
 
 def _beats_one_cloud(tree: _Tree, k: int, rng: np.random.Generator) -> bool:
-    clouds = [_cloud_like(tree.scores[:, : max(2 * k, GRAPH_AXES)], rng) for _ in range(CLOUDS)]
+    clouds = [_cloud_like(tree.scores[:, : axes_needed(k)], rng) for _ in range(CLOUDS)]
     by_chance = in_parallel(lambda cloud: _Tree(cloud, tree.softening, [tree.high, k]), clouds)
     own, *others = (one.modularity(k) * max(one.silhouette(k), 0) for one in (tree, *by_chance))
     margin = max(0.02, 0.5 / len(tree.scores) ** 0.5)  # few samples clump by chance

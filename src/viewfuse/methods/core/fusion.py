@@ -9,7 +9,14 @@ import numpy as np
 from viewfuse.methods.core.agreement import column_blocks, view_agreement, weights_from
 from viewfuse.methods.core.sample import Sample
 from viewfuse.numerics.device import gram, project
-from viewfuse.numerics.linalg import TINY, descending_eigh, even_lengths, fix_signs, row_norms
+from viewfuse.numerics.linalg import (
+    TINY,
+    descending_eigh,
+    even_lengths,
+    fix_signs,
+    mean_eigenvalue,
+    row_norms,
+)
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array, Table
 from viewfuse.prepare import PRESETS, Preparation, kind_of
@@ -43,6 +50,7 @@ class Fusion:
         kinds: Sequence[str],
         weights: Array | None,
         n_components: int,
+        rank: int,
         seed: int,
     ) -> tuple["Fusion", Array]:
         """Returns the fusion and the sample's codes. A kind of "auto" is judged from the values."""
@@ -81,7 +89,7 @@ class Fusion:
         counts = np.diag(n_shared)[owner]
         covariance = (covariance / np.sqrt(np.outer(counts, counts))).astype(np.float32)
         weighted = tuple(p.times(scale) for p, scale in zip(preparations, scales, strict=True))
-        axes = shared_axes(covariance, blocks)
+        axes = shared_axes(covariance, blocks, rank)
         lengths = np.array([np.median(row_norms(part)) for part in parts]) * scales
         fusion = cls(found, weighted, weights, sample.view_order, lengths, covariance, axes)
         return fusion, fusion._fill_absent(codes, sample.present)
@@ -139,9 +147,9 @@ class Fusion:
     @cached_property
     def _precision(self) -> Array:
         """With this inverse, a regression takes a system only as large as the absent views."""
-        variances = np.diag(self.covariance).astype(float)
-        ridge = FILL_RIDGE * variances[variances >= 1e-6 * variances.max()].mean() + 1e-12
-        return np.linalg.inv(self.covariance + ridge * np.eye(len(variances)))
+        size = len(self.covariance)
+        ridge = FILL_RIDGE * mean_eigenvalue(self.covariance, size)
+        return np.linalg.inv(self.covariance + ridge * np.eye(size))
 
     def _fill_absent(self, codes: Array, present: Array) -> Array:
         """Predict the codes of absent views from those present, by ridge regression."""
@@ -158,13 +166,13 @@ class Fusion:
         return codes
 
 
-def shared_axes(covariance: Array, blocks: list[slice]) -> Array:
+def shared_axes(covariance: Array, blocks: list[slice], rank: int) -> Array:
     """Principal axes, with variance that only one view shows counted at a discount."""
     discounted = covariance.copy()
     for block in blocks:
         discounted[block, block] *= OWN_VARIANCE
     used = np.flatnonzero(np.diag(covariance) > 0)
-    values, vectors = descending_eigh(discounted[np.ix_(used, used)])
+    values, vectors = descending_eigh(discounted[np.ix_(used, used)], rank)
     axes = np.zeros((len(covariance), max((values > 1e-6 * values[:1]).sum(), 1)), np.float32)
     if used.size:
         axes[used] = fix_signs(vectors[:, : axes.shape[1]])

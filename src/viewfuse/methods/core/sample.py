@@ -10,10 +10,11 @@ from viewfuse.errors import InputError
 from viewfuse.numerics.hashing import hash_rows, scramble
 from viewfuse.numerics.rows import map_rows, take_rows
 from viewfuse.numerics.threads import in_parallel
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Table, as_sparse
 from viewfuse.prepare.kinds import is_mostly_zero
 from viewfuse.views import Views
 
+FEW_ROWS = 64
 MIN_BLANK_ROWS, MIN_BLANK_SHARE = 10, 0.02
 MIN_DISTINCT_SHARE = 0.8  # below this a view is categorical, and its repeats are meaningful
 
@@ -38,7 +39,7 @@ class Sample:
         salts = fingerprints ^ scramble(np.array([seed], np.uint64))
         keys = map_rows(lambda block: scramble(block ^ salts).sum(axis=1), hashes, block_rows=2**16)
         rows = _lowest(_told_apart(keys), size)
-        tables = tuple(in_parallel(partial(take_rows, rows=rows), views.tables))
+        tables = tuple(in_parallel(partial(_take, rows=rows), views.tables))
         keys, hashes, present = keys[rows], hashes[rows], views.present[rows]
         for name, column in zip(views.names, present.T, strict=True):
             if not column.any():
@@ -77,6 +78,14 @@ def without_blanks(tables: tuple[Table, ...], present: Array, blanks: tuple[Arra
         if hashes.size:
             informative[:, v] &= ~np.isin(hash_rows(table), hashes)
     return np.where(informative.any(axis=1, keepdims=True), informative, present)
+
+
+def _take(table: Table, rows: Array) -> Table:
+    """A table that is mostly zeros is stored sparse, which makes the copy a small one."""
+    takes_all = isinstance(table, np.ndarray) and len(rows) == len(table)
+    if takes_all and is_mostly_zero(table[rows[:FEW_ROWS]]):
+        table = as_sparse(table)
+    return take_rows(table, rows)
 
 
 def _hash_views(present: Array, *tables: Table) -> Array:

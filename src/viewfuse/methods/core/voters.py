@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from viewfuse.numerics.device import largest, nearest, project, squared_norms
-from viewfuse.numerics.kmeans import lloyd
-from viewfuse.numerics.linalg import TINY, group_means
+from viewfuse.numerics.kmeans import group_means, lloyd
+from viewfuse.numerics.linalg import TINY
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array
 
@@ -35,7 +35,7 @@ class Voters:
             members = embedding[labels == cluster]
             seeds = members[: max(round(share * len(members)), MIN_VOTERS_PER_CLUSTER)].copy()
             if len(seeds) < len(members):
-                lloyd(members, seeds, max_iter=4)
+                lloyd(members, seeds, 4)
             return seeds
 
         groups = (

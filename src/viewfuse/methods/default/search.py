@@ -1,11 +1,13 @@
 """Cut each space in three ways, and keep the partition that scores best."""
 
+from collections import ChainMap
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from viewfuse.methods.core.judge import Judge
+from viewfuse.methods.core.regression import REFINE_RIDGE, Regression
 from viewfuse.methods.core.training import Training
 from viewfuse.methods.default.spaces import Space, SpaceMaker
 from viewfuse.numerics.graphs import adaptive_graph, spectral_embedding
@@ -13,7 +15,7 @@ from viewfuse.numerics.kmeans import kmeans
 from viewfuse.numerics.linalg import unit_rows
 from viewfuse.numerics.merging import merged_partitions
 from viewfuse.numerics.neighbours import neighbours
-from viewfuse.numerics.threads import in_parallel
+from viewfuse.numerics.threads import in_parallel, side_by_side
 from viewfuse.numerics.types import Array, Sparse
 from viewfuse.progress import log
 
@@ -43,9 +45,14 @@ def search(
     training: Training, spaces: tuple[str, ...], cuts: tuple[str, ...], refine: bool
 ) -> tuple[list[Candidate], Space]:
     """All candidates, best first, and the space of the best."""
-    layouts = _layouts(training, spaces)
+    codes = training.codes
+    layouts, scoring, refining = side_by_side(
+        lambda: _layouts(training, spaces),
+        lambda: Regression(codes),
+        lambda: Regression(codes, REFINE_RIDGE),
+    )
     lists = [layout.neighbour_lists for layout in layouts.values()]
-    judge = Judge(training.codes, lists, training.fusion.softening)
+    judge = Judge(scoring, lists, training.fusion.softening)
 
     def propose(choice: tuple[str, str]) -> Candidate:
         cut, space = choice
@@ -54,7 +61,7 @@ def search(
         return Candidate(space, cut, labels, judge.score(labels))
 
     def improve(candidate: Candidate) -> Candidate:
-        labels = judge.refine(candidate.labels)
+        labels = refining.refine(candidate.labels)
         return Candidate(candidate.space, f"{candidate.cut}, refined", labels, judge.score(labels))
 
     def ranked(candidates: list[Candidate]) -> list[Candidate]:
@@ -76,15 +83,18 @@ def _layouts(training: Training, spaces: tuple[str, ...]) -> dict[str, Layout]:
         lists, squares = neighbours(points, count + 1)
         return Layout(space, points, lists, adaptive_graph(lists, squares))
 
-    shared = lay_out(maker.shared())
-    makers = {
-        "directional": maker.directional,
-        "plain": maker.plain,
-        "local": lambda: maker.local(shared.neighbour_lists),
-    }
-    made = in_parallel(lambda name: makers[name](), [name for name in spaces if name in makers])
-    others = map(lay_out, made)
-    return {name: next(others) if name in makers else shared for name in spaces}
+    def shared_and_local() -> dict[str, Layout]:
+        found = {"shared": lay_out(maker.shared())}
+        if "local" in spaces:
+            found["local"] = lay_out(maker.local(found["shared"].neighbour_lists))
+        return found
+
+    def others() -> dict[str, Layout]:
+        makers = {"directional": maker.directional, "plain": maker.plain}
+        return {name: lay_out(makers[name]()) for name in makers if name in spaces}
+
+    made = ChainMap(*side_by_side(shared_and_local, others))
+    return {name: made[name] for name in spaces}
 
 
 def _cut(layout: Layout, cut: str, k: int, rng: np.random.Generator) -> Array:

@@ -8,7 +8,14 @@ from viewfuse.methods.core.fusion import WHITEN, Fusion, shared_axes
 from viewfuse.methods.core.predictor import Rows
 from viewfuse.numerics.device import gram, project
 from viewfuse.numerics.eigen import leading_axes
-from viewfuse.numerics.linalg import TINY, descending_eigh, even_lengths, fix_signs, unit_rows
+from viewfuse.numerics.linalg import (
+    TINY,
+    even_lengths,
+    fix_signs,
+    mean_eigenvalue,
+    unit_rows,
+    whitening,
+)
 from viewfuse.numerics.types import Array
 
 MIN_DIRECTION_COMPONENTS = 10
@@ -54,7 +61,7 @@ class SpaceMaker:
         codes = _with_directions(self._codes, spans)
         covariance = _covariance(codes)
         scales = self._view_scales(np.diag(covariance), kept)
-        axes = shared_axes(covariance * np.outer(scales, scales), blocks)[:, : 2 * self._k]
+        axes = shared_axes(covariance * np.outer(scales, scales), blocks, 2 * self._k)
         return self._space(scales[:, None] * axes, codes, covariance, spans)
 
     def plain(self) -> Space:
@@ -66,13 +73,10 @@ class SpaceMaker:
 
     def local(self, neighbour_lists: Array) -> Space:
         """Directions in which near neighbours differ, such as lighting or pose, are played down."""
-        scatter = sum(
-            gram(self._codes - self._codes[column]).astype(float)
-            for column in neighbour_lists[:, :LOCAL_NEIGHBOURS].T
-        )
-        values, axes = descending_eigh(np.asarray(scatter))
-        ridge = LOCAL_RIDGE * values[values >= 1e-6 * values[0]].mean() + 1e-9
-        return self._principal(axes / np.sqrt(np.maximum(values, 0) + ridge), self._wide)
+        columns = neighbour_lists[:, :LOCAL_NEIGHBOURS].T
+        scatter = np.sum([gram(self._codes - self._codes[c]) for c in columns], 0, float)
+        ridge = LOCAL_RIDGE * mean_eigenvalue(scatter, len(self._codes) - 1)
+        return self._principal(whitening(scatter, ridge), self._wide)
 
     def _view_scales(self, variances: Array, blocks: list[slice]) -> Array:
         """Column factors that give each view its weight in variance, and 0 outside `blocks`."""
@@ -82,6 +86,7 @@ class SpaceMaker:
         return scales
 
     def _principal(self, transform: Array, count: int) -> Space:
+        transform = transform.astype(np.float32)
         axes = leading_axes(transform.T @ self._covariance @ transform, count)
         space = self._space(fix_signs(transform @ axes), self._codes, self._covariance)
         return replace(space, softening=None)
@@ -107,4 +112,4 @@ def _with_directions(codes: Array, spans: tuple[tuple[int, int], ...]) -> Array:
 
 
 def _covariance(codes: Array) -> Array:
-    return gram(codes - codes.mean(axis=0)).astype(float) / len(codes)
+    return gram(codes - codes.mean(axis=0)) / np.float32(len(codes))

@@ -17,9 +17,8 @@ from viewfuse.methods.mvcge.kernels import Kernel
 from viewfuse.numerics.device import largest, squared_norms
 from viewfuse.numerics.graphs import from_lists
 from viewfuse.numerics.kernels import compiled
-from viewfuse.numerics.linalg import with_values
 from viewfuse.numerics.rows import map_rows
-from viewfuse.numerics.types import Array, Sparse, Table
+from viewfuse.numerics.types import Array, Sparse, Table, with_values
 
 BLOCK_ROWS = 512
 SETTLED, MAX_SWEEPS = 1e-6, 200

@@ -7,7 +7,6 @@ from functools import reduce
 from typing import ClassVar
 
 import numpy as np
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from viewfuse.errors import InputError
 from viewfuse.methods.core.base import MultiViewClustering
@@ -18,7 +17,7 @@ from viewfuse.methods.mvdale.consensus import fine_tune
 from viewfuse.methods.mvdale.pretraining import Factors, joined, pretrain
 from viewfuse.methods.mvdale.updates import Input, Network, net_graph
 from viewfuse.numerics.device import project
-from viewfuse.numerics.graphs import spectral_labels
+from viewfuse.numerics.graphs import local_order, spectral_labels
 from viewfuse.numerics.kmeans import kmeans
 from viewfuse.numerics.linalg import scale_rows, unit_rows
 from viewfuse.numerics.threads import in_parallel
@@ -160,8 +159,7 @@ class MVDALENMF(MultiViewClustering):
         self, tables: Sequence[Table], factors: list[Factors], graphs: list[list[Sparse]]
     ) -> tuple[Array, Array, list[float]]:
         """Update `factors` in place. Returns H*, alpha and the course of J."""
-        # With neighbours stored close together, graph products do not wait for memory.
-        order = reverse_cuthill_mckee(graphs[0][0], symmetric_mode=True)
+        order = local_order(graphs[0][0])
         weighted = _map_shared(lambda g: float(self.graph_weight) * g[order][:, order], graphs)
         networks = []
         for table, (bases, layers), own in zip(tables, factors, weighted, strict=True):

@@ -7,15 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from viewfuse.methods.mvdale.updates import Input, multiply
-from viewfuse.numerics.device import gram, project
+from viewfuse.numerics.device import MAX_SPARSE_FILL, gram, project
 from viewfuse.numerics.eigen import principal_axes
 from viewfuse.numerics.linalg import TINY
 from viewfuse.numerics.rows import map_rows
-from viewfuse.numerics.types import Array, Table, as_dense
+from viewfuse.numerics.types import Array, Table, as_dense, as_sparse
 from viewfuse.progress import steps
 
 BASIS_ROWS = 4096  # the bases settle on this many rows; H then follows for the rest
-MAX_SPARSE_FILL = 0.2  # above this, dense products are the faster ones
 
 Factors = tuple[list[Array], list[Array]]  # W_i and H_i
 
@@ -55,7 +54,7 @@ def joined(tables: Sequence[Table]) -> Table:
     """The views side by side, with a total variance of 1."""
     stored = sum(table.size for table in tables)  # for a sparse table, its non-zeros
     if stored < MAX_SPARSE_FILL * sum(np.prod(table.shape) for table in tables):
-        table = sparse.csr_array(sparse.hstack(list(map(sparse.csr_array, tables)), format="csr"))
+        table = sparse.csr_array(sparse.hstack(list(map(as_sparse, tables)), format="csr"))
     else:
         table = np.hstack([as_dense(t) for t in tables])
     table *= len(tables) ** -0.5
