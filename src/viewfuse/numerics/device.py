@@ -21,7 +21,7 @@ from viewfuse.numerics.types import Array, Table, with_values
 # "torch-cpu" runs the card's code on the processor, to test it where there is no card.
 TORCH_DEVICES = {"cuda": "cuda", "torch-cpu": "cpu"}
 TASK_PRODUCTS = 2**24  # enough multiplications to be worth a thread
-WELL_FILLED = 0.03  # from here, sparse times dense beats sparse times sparse
+WELL_FILLED = 0.02  # from here, sparse times dense beats sparse times sparse
 MAX_SPARSE_FILL = 0.15  # and from here, dense times dense beats both
 CACHE_LINE = 64  # bytes
 CACHE_SCORES = 2**18
@@ -121,8 +121,10 @@ def _dense_search(points: Table, half_norms: Array, count: int) -> Search:
 
 
 def _sparse_search(points: Table, half_norms: Array, count: int) -> Search:
-    if points.nnz > WELL_FILLED * points.shape[0] * points.shape[1]:
-        return lambda tile: largest(project(points, tile.T.toarray()).T - half_norms, count)
+    # A few common words can link nearly all pairs of rows, however empty the other columns are.
+    fills = np.bincount(points.indices, minlength=1) / points.shape[0]
+    if fills @ fills > WELL_FILLED * fills.sum():
+        return lambda tile: largest(project(points, tile.T.toarray("C")).T - half_norms, count)
     columns = points.T.tocsr()
     return lambda tile: largest((tile @ columns).toarray() - half_norms, count)
 

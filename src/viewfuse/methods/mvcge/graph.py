@@ -145,25 +145,34 @@ def express(
     n, n_views, count = to.shape
     systems = (shares[:, None] @ among.reshape(n, n_views, -1)).reshape(n, count, count)
     systems += ridge * np.eye(count, dtype=systems.dtype)
-    values = start.copy()
-    _coordinate_descent(systems, (shares[:, None] @ to)[:, 0] + pull, values)
+    problems = systems, (shares[:, None] @ to)[:, 0] + pull, start
+    values = _coordinate_descent(*(np.moveaxis(part, 0, -1).copy() for part in problems)).T.copy()
     rebuilt = np.einsum("ivab,ib->iva", among, values)
     return values, np.einsum("iva,ia->iv", 2 * to - rebuilt, values)
 
 
 @compiled
-def _coordinate_descent(systems: Array, targets: Array, values: Array) -> None:
-    """For each row, minimise s'As - 2 b's over s >= 0, starting from `values`."""
-    for row in range(len(values)):
-        system, s = systems[row], values[row]
-        for _ in range(MAX_SWEEPS):
-            change = 0.0
-            for a in range(len(s)):
-                slope = targets[row, a]
-                for b in range(len(s)):
-                    slope -= system[a, b] * s[b]
-                step = max(slope / system[a, a], -s[a])
-                s[a] += step
-                change = max(change, abs(step))
-            if change < SETTLED:
-                break
+def _coordinate_descent(systems: Array, targets: Array, values: Array) -> Array:
+    """Minimise s'As - 2 b's over s >= 0, starting from `values`, for many problems at once.
+
+    The problems lie along the last axis, so that wide instructions serve several in one step.
+    """
+    count, n = values.shape
+    slopes, changes = np.zeros(n, values.dtype), np.ones(n, values.dtype)
+    is_moving = np.zeros(n, values.dtype)
+    for _ in range(MAX_SWEEPS):
+        for i in range(n):  # a settled problem rests, so that none depends on those beside it
+            is_moving[i], changes[i] = changes[i] >= SETTLED, 0
+        if not is_moving.any():
+            break
+        for a in range(count):
+            for i in range(n):
+                slopes[i] = targets[a, i]
+            for b in range(count):
+                for i in range(n):
+                    slopes[i] -= systems[a, b, i] * values[b, i]
+            for i in range(n):
+                step = is_moving[i] * max(slopes[i] / systems[a, a, i], -values[a, i])
+                values[a, i] += step
+                changes[i] = max(changes[i], abs(step))
+    return values
