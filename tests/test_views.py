@@ -36,10 +36,11 @@ def test_splitters_split_samples():
 
 def test_arrays_do_not_import_table_libraries():
     code = (
-        "import sys; sys.modules.update(pandas=None, anndata=None, mudata=None);"
-        "from viewfuse.views import as_views; print(as_views([[1.0, 2.0]]).shape)"
+        "import sys; sys.modules['pandas'] = None;"  # or scikit-learn would import it
+        "from viewfuse.views import as_views; del sys.modules['pandas'];"
+        "print(as_views([[1.0, 2.0]]).shape, {'pandas', 'anndata', 'mudata'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "(1, 2)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "(1, 2) set()\n"
 
 
 def test_frames_join_on_their_index_and_keep_the_union():
