@@ -4,7 +4,8 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 
 from viewfuse import InputError
-from viewfuse.prepare import KINDS, PRESETS, Preparation, Recipe, kind_of, preparation
+from viewfuse.methods import METHODS
+from viewfuse.prepare import KINDS, Preparation, Recipe, kind_of, preparation
 
 rng = np.random.default_rng(0)
 CORRELATED = rng.normal(size=(300, 4)) @ rng.normal(size=(4, 30)) + rng.normal(size=(300, 30))
@@ -27,10 +28,10 @@ def test_kinds_are_told_from_values_in_any_storage(kind):
     assert kind_of(EXAMPLES[kind]) == kind_of(sparse.csr_array(EXAMPLES[kind])) == kind
 
 
-@pytest.mark.parametrize("method", PRESETS)
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_scaling_gives_unit_variance_whatever_the_storage_batch_or_unit(kind, method):
-    table, recipe = EXAMPLES[kind], PRESETS[method][kind]
+    table, recipe = EXAMPLES[kind], METHODS[method].preset[kind]
     fitted, scaled = Preparation.fit(table, recipe, "v")
     assert scaled.dtype == np.float32
     assert sparse.issparse(scaled) == (kind == "counts")

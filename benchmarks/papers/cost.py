@@ -23,7 +23,7 @@ from viewfuse.methods.mvdale.consensus import fine_tune
 from viewfuse.methods.mvdale.pretraining import pretrain
 from viewfuse.methods.mvdale.updates import Input, Network, net_graph
 from viewfuse.numerics.threads import claim_cores
-from viewfuse.prepare import PRESETS, Preparation
+from viewfuse.prepare import Preparation
 
 REPEATS = 3
 ROUNDS = 5  # of ours in each timing; one round is too short for the clock
@@ -33,7 +33,7 @@ LARGE_SET = "MNIST-70k-rc"
 def mvdale_races(data):
     """Yields a name, the plain function and ours. Each returns how many rounds it ran."""
     model, rng = MVDALENMF(), np.random.default_rng(0)
-    tables = prepared(load(data, "Handwritten", 0)[0], model.method_name)
+    tables = prepared(load(data, "Handwritten", 0)[0], model)
     factors = pretrain(tables, model.layers, 30, model.init, rng)
     graphs = [net_graph(layer, model.n_neighbors, True) for layer in factors[0][1]]
     delta, lam, dense_graphs = model.error_correction, model.graph_weight, dense(graphs)
@@ -60,7 +60,7 @@ def mvdale_races(data):
 def lre_races(data):
     model, rng, k = LRELAMVSC(), np.random.default_rng(0), 6
     views = load(data, "Reuters-1200", 0)[0]
-    recipe = PRESETS[model.method_name]["counts"]
+    recipe = model.preset["counts"]
     scaled = [Preparation.fit(table, recipe, "") for table in views.tables]
     tables = dense(table for _, table in scaled)
     penalties = model.rank_penalty, model.error_threshold, model.temperature
@@ -109,7 +109,7 @@ def lre_races(data):
 
 def mvcge_races(data):
     model = MVCGE()
-    tables = prepared(load(data, "UCI", 0)[0], model.method_name)
+    tables = prepared(load(data, "UCI", 0)[0], model)
     kernels = list(map(plain_mvcge.gaussian_kernel, dense(tables)))
     unit = len(tables) / (2 * len(tables[0]) ** 0.5)
     penalties = Penalties(*(unit * p for p in (model.alpha, model.smoothness, model.convolution)))

@@ -1,19 +1,19 @@
 """Views in the forms that the solvers and their plain transcriptions take."""
 
 import numpy as np
-from scipy import sparse
 
-from viewfuse.prepare import PRESETS, Preparation, kind_of
+from viewfuse.numerics.types import as_dense
+from viewfuse.prepare import Preparation, kind_of
 
 
-def prepared(views, method):
-    """Each view as the method's estimator scales it: float32, and sparse if mostly zero."""
+def prepared(views, estimator):
+    """Each view as the estimator scales it: float32, and sparse if mostly zero."""
     return [
-        Preparation.fit(table, PRESETS[method][kind_of(table)], name)[1]
+        Preparation.fit(table, estimator.preset[kind_of(table)], name)[1]
         for name, table in zip(views.names, views.tables, strict=True)
     ]
 
 
 def dense(matrices):
     """Dense float64 copies."""
-    return [np.array(m.toarray() if sparse.issparse(m) else m, float) for m in matrices]
+    return [np.array(as_dense(matrix), float) for matrix in matrices]

@@ -9,7 +9,6 @@ import pandas as pd
 
 import viewfuse as vf
 from benchmarks.papers import plain_lre, plain_mvcge, plain_mvdale
-from viewfuse.insight.tuning import default_grid
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ LRE = Paper(
         "MSRC-v5": [{"lam": 1.175, "phi": 1e-4, "mu": 1e-6}],
         "BBCSport": [{"lam": 1.795, "phi": 1e-5, "mu": 1e-5}],
     },
-    grid=lambda k: {**default_grid("lre-lamvsc", k), "preparation": ("auto", "skewed")},
+    grid=lambda k: {**vf.LRELAMVSC.default_grid(k), "preparation": ("auto", "skewed")},
     tuning_sets=("MSRC-v5", "ORL"),
 )
 

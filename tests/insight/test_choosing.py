@@ -6,7 +6,6 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import viewfuse as vf
-from viewfuse.insight.tuning import default_grid
 from viewfuse.methods import METHODS
 
 VIEWS = vf.datasets.make_views(120, 3, (10, 20), absent=0.1)
@@ -74,7 +73,7 @@ def test_search_chooses_k_once_and_keeps_fixed_parameters():
 
 @pytest.mark.parametrize("method", ["mvdale-nmf", "lre-lamvsc", "mvcge"])
 def test_default_grids_hold_valid_parameters(method):
-    for name, values in default_grid(method, 3).items():
+    for name, values in METHODS[method].default_grid(3).items():
         assert all(map(METHODS[method]._rules[name].accepts, values))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 from sklearn.base import clone
 
 import viewfuse as vf
-from viewfuse.methods import METHODS
+from viewfuse.methods import METHODS, MultiViewClustering
+from viewfuse.methods.core.training import Learned
 
 FIXTURES = Path(__file__).parent / "models"
 
@@ -56,6 +58,28 @@ def test_version_1_files_still_predict_the_same(method):
     np.testing.assert_allclose(new.confidence, expected["confidence"], atol=2e-3)
     assert vf.metrics.score(views.truth[45:], new.labels)["accuracy"] == 1
     assert model.predict(views[45].select("counts")) == new.labels[0]
+
+
+def test_a_new_method_needs_only_to_be_listed(tmp_path, monkeypatch):
+    @dataclass(frozen=True)
+    class CodeEncoder:
+        def __call__(self, rows):
+            return rows.codes
+
+    class Halves(MultiViewClustering):
+        method_name, _encoder_records = "halves", (CodeEncoder,)
+
+        def _learn(self, training):
+            labels = (training.codes[:, 0] > 0).astype(int)
+            return Learned(CodeEncoder(), labels, training.fusion.weights)
+
+    views = patients()
+    model = Halves(2).fit(views)
+    with pytest.raises(vf.InputError, match="List the method"):
+        vf.save(model, tmp_path / "model.npz")
+    monkeypatch.setitem(METHODS, "halves", Halves)
+    assert vf.write_results(model, views, tmp_path)["method"] == "halves"
+    np.testing.assert_array_equal(vf.load(tmp_path / "model.npz").predict(views), model.labels_)
 
 
 def test_an_infinite_parameter_is_saved_as_valid_json(tmp_path):

@@ -57,7 +57,7 @@ def test_each_form_fits_predicts_and_reloads(form, setting, tmp_path):
 
 @pytest.mark.parametrize("scale", [1, 1e4])
 def test_given_gaussian_kernels_of_any_scale_give_the_default_graph(scale):
-    kernels = [scale * gaussian_kernel(table) for table in prepared(VIEWS, "mvcge")]
+    kernels = [scale * gaussian_kernel(table) for table in prepared(VIEWS, vf.MVCGE)]
     default, given = vf.MVCGE(3).fit(VIEWS), vf.MVCGE(3, kernel="precomputed").fit(kernels)
     np.testing.assert_allclose(given.graph_.toarray(), default.graph_.toarray(), atol=1e-3)
     np.testing.assert_allclose(given.view_weights_, default.view_weights_, atol=1e-4)

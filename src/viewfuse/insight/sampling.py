@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from viewfuse.errors import InputError
 from viewfuse.numerics.rows import take_rows
 from viewfuse.numerics.types import Array, Table
-from viewfuse.prepare import PRESETS, Preparation, kind_of
+from viewfuse.prepare import GENTLE, Preparation, kind_of
 from viewfuse.views import Views
 
 COMPONENTS = 50
@@ -49,6 +49,6 @@ def in_memory(views: Views, rows: Array) -> Views:
 
 def components(table: Table, name: str, kind: str = "auto", whiten: float = 0.0) -> Array:
     """The leading principal components of a scaled view. Rows must come in random order."""
-    recipe = PRESETS["viewfuse"][kind_of(table) if kind == "auto" else kind]
+    recipe = GENTLE[kind_of(table) if kind == "auto" else kind]
     scaling, scaled = Preparation.fit(table, recipe, name)
     return scaling.with_reduction(scaled, COMPONENTS, whiten, np.random.default_rng(0))[1]

@@ -12,12 +12,10 @@ from sklearn.model_selection import ParameterGrid
 
 from viewfuse import metrics
 from viewfuse.errors import InputError
-from viewfuse.methods import MultiViewClustering
-from viewfuse.methods.core.parameters import Rule, list_of, one_of
+from viewfuse.methods import METHODS, MultiViewClustering
+from viewfuse.methods.core.parameters import Grid, Rule, list_of, one_of
 from viewfuse.progress import steps
 from viewfuse.views import as_views
-
-Grid = Mapping[str, Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -49,26 +47,6 @@ class Search:
         return self.chosen_by != "score"
 
 
-def default_grid(method: str, k: int) -> Grid:
-    """The parameters that matter most to a published method, for `k` clusters."""
-    grids: dict[str, Grid] = {
-        "mvdale-nmf": {"graph_weight": (1.0, 10.0, 100.0), "n_neighbors": (3, 5, 10)},
-        "lre-lamvsc": {
-            "n_reduced": (3 * k, 4 * k),
-            "whiten": (0.0, 0.5, 0.75),
-            "rank_penalty": (0.02, 0.1),
-        },
-        "mvcge": {
-            "n_neighbors": (3, 5, 8, 12, 20, 30),
-            "alpha": (0.1, 1.0, 10.0),
-            "whiten": (None, 0.5),
-        },
-    }
-    if method not in grids:
-        raise InputError(f"The method {method!r} has nothing to tune. Search one of {list(grids)}.")
-    return grids[method]
-
-
 def search(
     estimator: MultiViewClustering,
     X: Any,
@@ -86,7 +64,7 @@ def search(
         It supplies all other parameters, and is left unchanged. With `n_clusters="auto"` the
         number is chosen once, because scores compare only at the same number.
     grid : dict of lists, optional
-        By default `default_grid`.
+        By default the estimator's `default_grid`.
     truth : (n_samples,) array, optional
         Choose by `measure` against these labels, as the papers do, and not by the label-free
         score. Labels stored in `X` are never used.
@@ -101,10 +79,13 @@ def search(
     (['n_neighbors', 'seconds', 'score'], False)
     """
     views = as_views(X)
-    if grid is None:
-        default_grid(estimator.method_name, 1)  # refuse before the first fit
-    else:
+    if grid is not None:
         _check_grid(grid, estimator)
+    elif not estimator.default_grid(1):
+        tunable = [name for name, method in METHODS.items() if method.default_grid(1)]
+        raise InputError(
+            f"The method {estimator.method_name!r} has nothing to tune. Search one of {tunable}."
+        )
     if truth is not None:
         one_of(*metrics.score(truth, [0] * len(views))).check("measure", measure)
 
@@ -114,7 +95,7 @@ def search(
         judge = clone(estimator).fit(views)
         estimator = clone(judge).set_params(n_clusters=judge.n_clusters_, random_state=judge.seed_)
     k_choice = None if judge is None else judge.k_choice_
-    grid = grid or default_grid(estimator.method_name, int(estimator.n_clusters))
+    grid = grid or estimator.default_grid(int(estimator.n_clusters))
     grid = {n: [getattr(estimator, n)] if n in keep else values for n, values in grid.items()}
     settings, chosen_by = ParameterGrid(grid), "score" if truth is None else measure
 

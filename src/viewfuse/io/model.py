@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from functools import partial
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -26,7 +27,6 @@ from viewfuse.numerics.types import Array
 
 FORMAT_VERSION = 1
 MAX_BYTES = 16 * 2**30
-_RECORDS = {record.__name__: record for method in METHODS.values() for record in method.records()}
 _ATTRIBUTES = ("predictor_", "view_weights_", "seed_", "k_choice_")
 _DAMAGE = (
     *(ValueError, KeyError, TypeError, AttributeError, EOFError, OSError),
@@ -37,6 +37,11 @@ _DAMAGE = (
 def save(model: MultiViewClustering, path: str | PathLike[str], *, overwrite: bool = False) -> None:
     """Write what `predict` and `transform` need. Per-sample results and IDs are not saved."""
     check_is_fitted(model)
+    if model.method_name not in METHODS:
+        raise InputError(
+            f"A model of the method {model.method_name!r} could not be loaded again. "
+            "List the method in viewfuse.methods.METHODS first."
+        )
     parameters = model.get_params() | {"random_state": model.seed_}
     del parameters["device"]  # the next machine may have no GPU
     arrays: dict[str, Array] = {}
@@ -68,12 +73,11 @@ def load(path: str | PathLike[str]) -> MultiViewClustering:
                     f"{path} has format version {manifest['format_version']}, and this viewfuse "
                     f"reads up to {FORMAT_VERSION}. Upgrade viewfuse."
                 )
-            parameters = {
-                key: _decode(node, archive) for key, node in manifest["parameters"].items()
-            }
-            model = METHODS[manifest["method"]](**parameters)
+            method = METHODS[manifest["method"]]
+            decode = partial(_decode, archive, {kind.__name__: kind for kind in method.records()})
+            model = method(**{key: decode(node) for key, node in manifest["parameters"].items()})
             for name in _ATTRIBUTES:
-                setattr(model, name, _decode(manifest["fitted"][name], archive))
+                setattr(model, name, decode(manifest["fitted"][name]))
             return model
     except InputError:
         raise
@@ -104,21 +108,22 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _decode(node: Any, arrays: Mapping[str, Array]) -> Any:
+def _decode(arrays: Mapping[str, Array], records: Mapping[str, type], node: Any) -> Any:
+    decode = partial(_decode, arrays, records)
     match node:
         case {"record": name, "fields": content}:
-            return _RECORDS[name](**{key: _decode(item, arrays) for key, item in content.items()})
+            return records[name](**{key: decode(item) for key, item in content.items()})
         case {"csr": parts}:
-            *content, shape = _decode(parts, arrays)
+            *content, shape = decode(parts)
             matrix = sparse.csr_array(tuple(content), shape=shape)
             matrix.check_format(full_check=True)
             return matrix
         case {"array": name}:
             return arrays[name]
         case {"mapping": content}:
-            return {key: _decode(item, arrays) for key, item in content.items()}
+            return {key: decode(item) for key, item in content.items()}
         case {"float": text}:
             return float(text)
         case list():
-            return tuple(_decode(item, arrays) for item in node)
+            return tuple(decode(item) for item in node)
     return node

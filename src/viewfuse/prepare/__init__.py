@@ -2,6 +2,6 @@
 
 from viewfuse.prepare.kinds import KINDS, kind_of
 from viewfuse.prepare.preparation import Preparation
-from viewfuse.prepare.recipes import PRESETS, Recipe
+from viewfuse.prepare.recipes import GENTLE, Preset, Recipe, make_preset
 
-__all__ = ["KINDS", "PRESETS", "Preparation", "Recipe", "kind_of"]
+__all__ = ["GENTLE", "KINDS", "Preparation", "Preset", "Recipe", "kind_of", "make_preset"]

@@ -1,7 +1,10 @@
-"""How each method scales each kind of view."""
+"""How each kind of view is scaled."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
+
+from viewfuse.prepare.kinds import KINDS
 
 _WORDS = {
     "log": "logarithm",
@@ -26,22 +29,19 @@ class Recipe:
         return ", ".join(steps + ["rows to unit length"] * self.unit_rows) or "left as it is"
 
 
-def _preset(other: Recipe, **special: Recipe) -> dict[str, Recipe]:
+Preset = Mapping[str, Recipe]  # a recipe for each kind of view
+
+
+def make_preset(usual: Recipe, **special: Recipe) -> Preset:
+    """Counts and skewed values get a logarithm, and all other kinds the `usual` recipe."""
     return {
-        **dict.fromkeys(("intensities", "binary", "continuous", "reduced"), other),
+        **dict.fromkeys(KINDS, usual),
         "counts": Recipe("log", "idf", unit_rows=True),
-        "skewed": replace(other, curve="log"),
+        "skewed": replace(usual, curve="log"),
         **special,
     }
 
 
-_GENTLE = _preset(
+GENTLE = make_preset(
     Recipe(columns="tempered"), intensities=Recipe("sqrt", "tempered"), reduced=Recipe()
 )
-
-PRESETS = {
-    "viewfuse": _GENTLE,
-    "mvdale-nmf": _preset(Recipe(columns="range")),
-    "lre-lamvsc": _preset(Recipe(columns="standard", unit_rows=True)),
-    "mvcge": _GENTLE,
-}

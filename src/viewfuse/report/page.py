@@ -14,7 +14,6 @@ import numpy as np
 from matplotlib.colors import to_hex
 
 from viewfuse.insight.findings import Findings
-from viewfuse.methods import METHODS
 from viewfuse.numerics.types import Array
 from viewfuse.progress import log
 from viewfuse.report import plots, wording
@@ -52,7 +51,7 @@ def render(findings: Findings, summary: wording.Summary) -> str:
         summary,
         summary=summary,
         wording=wording,
-        estimator=METHODS[summary["method"]].__name__,
+        estimator=type(findings.model).__name__,
         style=(files(__package__) / "page.css").read_text("utf-8"),
         pictures=pictures,
         heat_maps=heat_maps,
@@ -64,16 +63,15 @@ def render(findings: Findings, summary: wording.Summary) -> str:
 
 
 def _pictures(findings: Findings) -> dict[str, str]:
-    model = findings.model
+    model, truth = findings.model, findings.views.truth
     pictures = {
         "map": _picture(partial(plots.embedding, model), 6.2, 5.0),
         "graph": _picture(partial(plots.consensus_graph, model), 5.2, 4.0),
     }
     if model.k_choice_ is not None:
         pictures["k"] = _picture(partial(plots.k_curve, model), 5.2, 4.0)
-    if findings.scores is not None:
-        confusion = partial(plots.confusion, findings.views.truth, model.labels_)  # type: ignore[arg-type]
-        pictures["confusion"] = _picture(confusion, 5.6, 4.2)
+    if findings.scores is not None and truth is not None:
+        pictures["confusion"] = _picture(partial(plots.confusion, truth, model.labels_), 5.6, 4.2)
     if len(getattr(model, "objective_", ())) > 1:
         pictures["convergence"] = _picture(partial(plots.convergence, model), 5.2, 3.2)
     if findings.search is not None:

@@ -19,7 +19,7 @@ from viewfuse.errors import InputError
 from viewfuse.methods.core.cluster_count import KChoice, axes_needed, choose_k
 from viewfuse.methods.core.fusion import Fusion
 from viewfuse.methods.core.judge import JUDGING_NEIGHBOURS, Judge
-from viewfuse.methods.core.parameters import Rule, list_of, one_of, view_kinds, whole
+from viewfuse.methods.core.parameters import Grid, Rule, list_of, one_of, view_kinds, whole
 from viewfuse.methods.core.predictor import Assignment, Predictor, check_every_sample_has_a_view
 from viewfuse.methods.core.regression import Regression
 from viewfuse.methods.core.sample import Sample
@@ -32,7 +32,7 @@ from viewfuse.numerics.neighbours import neighbours
 from viewfuse.numerics.rows import map_rows
 from viewfuse.numerics.threads import claim_cores
 from viewfuse.numerics.types import Array, Sparse
-from viewfuse.prepare import PRESETS, Preparation, Recipe
+from viewfuse.prepare import GENTLE, Preparation, Preset, Recipe
 from viewfuse.progress import log
 from viewfuse.views import Views, as_views
 
@@ -101,6 +101,7 @@ class MultiViewClustering(
     random_state: Any = 0
 
     method_name: ClassVar[str]
+    preset: ClassVar[Preset] = GENTLE
     _rules: ClassVar[dict[str, Rule]] = {}
     _encoder_records: ClassVar[tuple[type, ...]]
 
@@ -117,6 +118,11 @@ class MultiViewClustering(
             KChoice,
             *cls._encoder_records,
         )
+
+    @staticmethod
+    def default_grid(k: int) -> Grid:
+        """The settings that `viewfuse.search` tries for `k` clusters."""
+        return {}
 
     def _learn(self, training: Training) -> Learned:
         """The method itself. It also stores its own fitted attributes."""
@@ -224,7 +230,7 @@ class MultiViewClustering(
     @property
     def preparation_(self) -> dict[str, str]:
         kinds = zip(self.view_names_, self.predictor_.fusion.kinds, strict=True)
-        return {name: f"{kind}: {PRESETS[self.method_name][kind]}" for name, kind in kinds}
+        return {name: f"{kind}: {self.preset[kind]}" for name, kind in kinds}
 
     @property
     def _n_features_out(self) -> int:

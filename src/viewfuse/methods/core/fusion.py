@@ -19,7 +19,7 @@ from viewfuse.numerics.linalg import (
 )
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array, Table
-from viewfuse.prepare import PRESETS, Preparation, kind_of
+from viewfuse.prepare import GENTLE, Preparation, kind_of
 
 VIEW_COMPONENTS = 100
 ALL_COMPONENTS = 1600  # with more than 16 views, each keeps fewer
@@ -59,7 +59,7 @@ class Fusion:
         def prepare(v: int) -> tuple[str, Preparation, Array]:
             rows = sample.known_rows(v)
             kind = kind_of(rows) if kinds[v] == "auto" else kinds[v]
-            scaling, scaled = Preparation.fit(rows, PRESETS["viewfuse"][kind], sample.names[v])
+            scaling, scaled = Preparation.fit(rows, GENTLE[kind], sample.names[v])
             rng = np.random.default_rng(seed)
             return kind, *scaling.with_reduction(
                 scaled, count, WHITEN, rng, drop_noise=kind != "counts"

@@ -12,6 +12,8 @@ from viewfuse.errors import InputError
 from viewfuse.prepare import KINDS
 from viewfuse.views import Views
 
+Grid = Mapping[str, Sequence[Any]]  # for each parameter, the values to try
+
 
 @dataclass(frozen=True)
 class Rule:

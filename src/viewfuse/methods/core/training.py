@@ -14,7 +14,7 @@ from viewfuse.numerics.device import nearest
 from viewfuse.numerics.graphs import from_lists
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array, Table
-from viewfuse.prepare import PRESETS, Preparation
+from viewfuse.prepare import Preparation, Preset
 
 DONORS = 5
 MAX_DONOR_ROWS = 8192
@@ -42,11 +42,11 @@ class Training:
         """A fresh generator, so that no step's draws depend on which steps ran before it."""
         return np.random.default_rng(self.seed)
 
-    def prepare(self, preset: str) -> tuple[tuple[Preparation, ...], Sequence[Table]]:
+    def prepare(self, preset: Preset) -> tuple[tuple[Preparation, ...], Sequence[Table]]:
         """Scale each view by a method's preset, with absent rows filled in."""
 
         def scale(view: int) -> tuple[Preparation, Table]:
-            recipe = PRESETS[preset][self.fusion.kinds[view]]
+            recipe = preset[self.fusion.kinds[view]]
             known = self.sample.known_rows(view)
             preparation, scaled = Preparation.fit(known, recipe, self.sample.names[view])
             return preparation, self._with_absent_rows(view, scaled)
@@ -55,7 +55,7 @@ class Training:
         return preparations, tables
 
     def reduce(
-        self, preset: str, count: int, whiten: float
+        self, preset: Preset, count: int, whiten: float
     ) -> tuple[tuple[Preparation, ...], Sequence[Table]]:
         """As `prepare`, then cut each view to `count` whitened components, with rows capped."""
         scalings, scaled = self.prepare(preset)

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from viewfuse.methods.core.base import MultiViewClustering
-from viewfuse.methods.core.parameters import Rule, number, one_of, whole
+from viewfuse.methods.core.parameters import Grid, Rule, number, one_of, whole
 from viewfuse.methods.core.predictor import Rows
 from viewfuse.methods.core.training import Learned, Training
 from viewfuse.methods.core.voters import Voters
@@ -18,7 +18,7 @@ from viewfuse.numerics.kmeans import kmeans
 from viewfuse.numerics.linalg import scale_rows, shrink_rows, unit_rows
 from viewfuse.numerics.rows import map_rows
 from viewfuse.numerics.types import Array
-from viewfuse.prepare import Preparation
+from viewfuse.prepare import Preparation, Preset, Recipe, make_preset
 
 ERROR_ROUNDS = 10  # fixed, so that a row's embedding does not depend on its batch
 MAX_KMEANS_CLUSTERS = 10
@@ -113,6 +113,7 @@ class LRELAMVSC(MultiViewClustering):
     max_iter: int = 200
 
     method_name: ClassVar[str] = "lre-lamvsc"
+    preset: ClassVar[Preset] = make_preset(Recipe(columns="standard", unit_rows=True))
     _encoder_records: ClassVar[tuple[type, ...]] = (LatentEncoder,)
     _rules: ClassVar[dict[str, Rule]] = {
         "n_components": whole(1) | one_of(None),
@@ -127,9 +128,17 @@ class LRELAMVSC(MultiViewClustering):
         "max_iter": whole(1),
     }
 
+    @staticmethod
+    def default_grid(k: int) -> Grid:
+        return {
+            "n_reduced": (3 * k, 4 * k),
+            "whiten": (0.0, 0.5, 0.75),
+            "rank_penalty": (0.02, 0.1),
+        }
+
     def _learn(self, training: Training) -> Learned:
         count = self.n_reduced or 4 * training.k
-        preparations, views = training.reduce(self.method_name, count, self.whiten)
+        preparations, views = training.reduce(self.preset, count, self.whiten)
         widths = [view.shape[1] for view in views]
         k = min(self.n_components or 2 * training.k, sum(widths))
         phi = float(self.error_threshold)

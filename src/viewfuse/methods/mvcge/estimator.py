@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 
 from viewfuse.errors import InputError
 from viewfuse.methods.core.base import MultiViewClustering
-from viewfuse.methods.core.parameters import Rule, number, one_of, whole
+from viewfuse.methods.core.parameters import Grid, Rule, number, one_of, whole
 from viewfuse.methods.core.training import Learned, Training
 from viewfuse.methods.mvcge.embedding import alternate, rotated_start
 from viewfuse.methods.mvcge.encoder import GraphEncoder, KernelEncoder, dense_columns
@@ -98,6 +98,14 @@ class MVCGE(MultiViewClustering):
         "max_iter": whole(0),
     }
 
+    @staticmethod
+    def default_grid(k: int) -> Grid:
+        return {
+            "n_neighbors": (3, 5, 8, 12, 20, 30),
+            "alpha": (0.1, 1.0, 10.0),
+            "whiten": (None, 0.5),
+        }
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel != "gaussian"
@@ -165,8 +173,8 @@ class MVCGE(MultiViewClustering):
 
     def _prepare(self, training: Training) -> tuple[tuple[Preparation, ...], Sequence[Table]]:
         if self.whiten is None:
-            return training.prepare(self.method_name)
-        return training.reduce(self.method_name, 4 * training.k, self.whiten)
+            return training.prepare(self.preset)
+        return training.reduce(self.preset, 4 * training.k, self.whiten)
 
     def _solve(self, graph: Graph, penalties: Penalties, training: Training) -> tuple[Array, Array]:
         """Run the loop and store its matrices. Returns the labels and H, in the sample's order."""

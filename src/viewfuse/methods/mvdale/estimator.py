@@ -10,7 +10,7 @@ import numpy as np
 
 from viewfuse.errors import InputError
 from viewfuse.methods.core.base import MultiViewClustering
-from viewfuse.methods.core.parameters import Rule, list_of, number, one_of, whole
+from viewfuse.methods.core.parameters import Grid, Rule, list_of, number, one_of, whole
 from viewfuse.methods.core.predictor import Rows
 from viewfuse.methods.core.training import Learned, Training
 from viewfuse.methods.mvdale.consensus import fine_tune
@@ -22,7 +22,7 @@ from viewfuse.numerics.kmeans import kmeans
 from viewfuse.numerics.linalg import scale_rows, unit_rows
 from viewfuse.numerics.threads import in_parallel
 from viewfuse.numerics.types import Array, Sparse, Table
-from viewfuse.prepare import Preparation
+from viewfuse.prepare import Preparation, Preset, Recipe, make_preset
 from viewfuse.prepare.kinds import has_negatives
 
 
@@ -101,6 +101,7 @@ class MVDALENMF(MultiViewClustering):
     max_iter: int = 50
 
     method_name: ClassVar[str] = "mvdale-nmf"
+    preset: ClassVar[Preset] = make_preset(Recipe(columns="range"))
     _encoder_records: ClassVar[tuple[type, ...]] = (DeepEncoder,)
     _rules: ClassVar[dict[str, Rule]] = {
         "layers": list_of(whole(1, 4096)),
@@ -118,8 +119,12 @@ class MVDALENMF(MultiViewClustering):
         "max_iter": whole(0),
     }
 
+    @staticmethod
+    def default_grid(k: int) -> Grid:
+        return {"graph_weight": (1.0, 10.0, 100.0), "n_neighbors": (3, 5, 10)}
+
     def _learn(self, training: Training) -> Learned:
-        preparations, tables = training.prepare(self.method_name)
+        preparations, tables = training.prepare(self.preset)
         for name, table in zip(training.sample.names, tables, strict=True):
             if has_negatives(table):
                 raise InputError(
