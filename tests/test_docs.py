@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import viewfuse as vf
-from viewfuse.io.model import _RECORDS
+from viewfuse.methods import METHODS
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
@@ -46,7 +46,8 @@ def test_the_reference_names_everything_public():
 
 def test_the_model_format_is_documented_field_by_field():
     lines = (ROOT / "docs" / "model-file.md").read_text("utf-8").splitlines()
-    for name, record in _RECORDS.items():
+    for record in {record for method in METHODS.values() for record in method.records()}:
+        name = record.__name__
         (line,) = (line for line in lines if line.startswith(f"| `{name}` |"))
         assert all(f"`{field}`" in line for field in record.__dataclass_fields__), name
 

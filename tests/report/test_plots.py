@@ -4,6 +4,8 @@ import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_digits
+from sklearn.manifold import TSNE, trustworthiness
 from sklearn.neighbors import NearestNeighbors
 
 import viewfuse as vf
@@ -71,6 +73,12 @@ def test_the_map_keeps_many_clusters_apart():
     points = np.eye(30)[labels] + np.random.default_rng(0).normal(0, 0.12, (900, 30))
     nearest = NearestNeighbors(n_neighbors=5).fit(map_points(points)).kneighbors()[1]
     assert (labels[nearest] == labels[:, None]).mean() > 0.97
+
+
+def test_the_map_keeps_neighbours_as_well_as_scikit_learns():
+    points = load_digits().data[np.random.default_rng(0).permutation(1797)[:500]]
+    ours, theirs = map_points(points), TSNE(random_state=0).fit_transform(points)
+    assert trustworthiness(points, ours) > trustworthiness(points, theirs) - 0.01
 
 
 @pytest.mark.parametrize("points", [np.eye(2), np.ones((50, 3)), np.arange(9.0)[:, None]])

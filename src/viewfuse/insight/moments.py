@@ -8,12 +8,12 @@ from scipy import sparse
 
 from viewfuse.insight.scales import Scale
 from viewfuse.numerics.kernels import compiled
-from viewfuse.numerics.rows import sum_rows
+from viewfuse.numerics.rows import SUBTOTALS, sum_rows
 from viewfuse.numerics.types import Array, Table
 
 STEP_VALUES = 2**18  # the temporaries of one step stay in the processor's cache
 HELD_SUMS = 2**25  # every block leaves a full set of sums, so wide views get long blocks
-MIN_BLOCK_ROWS, MAX_BLOCKS = 4096, 64
+MIN_BLOCK_ROWS = 4096
 
 
 class Sums(NamedTuple):
@@ -54,7 +54,7 @@ def cluster_sums(
         means = np.nansum(rows, axis=0, dtype=float) / np.maximum((rows == rows).sum(axis=0), 1)
         offsets = means.astype(rows.dtype).clip(lowest, highest)
         units = np.where(highest > lowest, highest / 2 - lowest / 2, 1)
-    n_blocks = int(np.clip(HELD_SUMS // (4 * (k + 1) * width), 2, MAX_BLOCKS))
+    n_blocks = int(np.clip(HELD_SUMS // (4 * (k + 1) * width), 2, SUBTOTALS))
     function = partial(_block_sums, k + 1, scale, offsets, units)
     sums = sum_rows(function, groups, table, block_rows=max(-(-n // n_blocks), MIN_BLOCK_ROWS))
     return Sums(*np.moveaxis(sums[:k], 2, 0)), offsets, units

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from viewfuse.errors import InputError
+from viewfuse.errors import InputError, quoted
 from viewfuse.io.formats import check_exists, read_file
 from viewfuse.io.request import Labels, Request, option
 from viewfuse.io.sheet import Sheet, as_labels
 from viewfuse.numerics.types import Array
 from viewfuse.views import Views
 from viewfuse.views.frames import as_levels, as_numbers, texts
-from viewfuse.views.join import check_related, check_unique, listed, positions
+from viewfuse.views.join import check_related, check_unique, positions
 
 ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
 
@@ -50,12 +50,9 @@ def annotation_sheet(path: Path, column: Sequence[str] = (), header: bool | None
         return Sheet(
             "obs", path, str(path), obs, texts(obs.index), texts(obs.columns), rows, columns
         )
-    sheets = read_file(path, Request(truth=column, header=header))
-    if len(sheets) != 1 or not isinstance(sheets[0], Sheet):
-        raise InputError(f"{path} is not a single table. Save one with the sample IDs as CSV.")
-    sheet = sheets[0]
+    sheet = _only_sheet(path, Request(truth=column, header=header))
     if sheet.ids is not None and not len(sheet.columns):  # a lone column holds values, not IDs
-        return read_file(path, Request(header=header, id_column="none"))[0]  # type: ignore[return-value]
+        return _only_sheet(path, Request(header=header, id_column="none"))
     return sheet
 
 
@@ -77,7 +74,7 @@ def sheet_labels(sheet: Sheet, column: Sequence[str]) -> Labels:
     if (column and column[0] not in names) or (not column and len(sheet.columns) != 1):
         raise InputError(
             f"Name the column of {sheet.source} that holds the truth in {option('truth_column')}. "
-            f"Its named columns are: {listed(names, 20)}."
+            f"Its named columns are: {quoted(names, 20)}."
         )
     cells = sheet.cells.iloc[:, names.index(column[0]) if column else 0]
     return Labels(as_labels(cells, sheet.decimal), sheet.ids, sheet.source)
@@ -109,6 +106,13 @@ def matched_truth(found: Sequence[Labels], views: Views, in_order: bool) -> Arra
             )
         truth = np.where(pd.isna(truth), values, truth)
     return truth.astype(np.int64) if all(type(label) is int for label in truth) else truth
+
+
+def _only_sheet(path: Path, request: Request) -> Sheet:
+    sheets = read_file(path, request)
+    if len(sheets) != 1 or not isinstance(sheets[0], Sheet):
+        raise InputError(f"{path} is not a single table. Save one with the sample IDs as CSV.")
+    return sheets[0]
 
 
 def _rows(ids: Array | None, count: int, source: str, views: Views, in_order: bool) -> Array:

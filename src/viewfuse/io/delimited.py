@@ -20,22 +20,15 @@ from clevercsv.dialect import SimpleDialect
 from viewfuse.errors import InputError
 from viewfuse.io import limits
 from viewfuse.io.layout import HEAD_ROWS, Layout, Row, decimal_mark, find_layout
-from viewfuse.io.request import COMPRESSED, Request, stem
+from viewfuse.io.request import Request, stem
 from viewfuse.io.sheet import Sheet, make_sheet
+from viewfuse.io.streams import BLOCK_BYTES, counted_blocks, open_bytes
 
-BLOCK_BYTES = 2**22
 SAMPLE_BYTES = 2**14
 HEAD_CELLS = 200_000
 # Among all code pages, a few accented names in a table of numbers are mostly guessed wrong.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]  # the rest are parsed later
-
-
-def open_bytes(path: Path) -> Any:
-    """A stream of the file's bytes, decompressed if its name says so."""
-    suffix = path.suffix.lower()
-    codec = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}[suffix] if suffix in COMPRESSED else None
-    return pa.input_stream(str(path), compression=codec)
 
 
 def _open_cells(path: Path, delimiter: str) -> Any:
@@ -62,23 +55,19 @@ def read_delimited(path: Path, request: Request) -> list[Sheet]:
         cells = _body(path, encoding, delimiter, decimal, lines[layout.first_row], width, layout)
     if decimal == ",":
         request.notes.append(f"{path} was read with decimal commas.")
-    return [
-        replace(make_sheet(stem(path), path, str(path), cells, layout, request), decimal=decimal)
-    ]
+    sheet = make_sheet(stem(path), path, str(path), cells, layout, request)
+    return [replace(sheet, decimal=decimal)]
 
 
 def _survey(path: Path, request: Request) -> tuple[str, int, int]:
     """The encoding and the numbers of lines and bytes, in one pass that stops at the limits."""
     budget, sample, n_lines = limits.Budget(path), b"", 1
-    with open_bytes(path) as stream:
-        while block := stream.read(BLOCK_BYTES):
-            budget.add(len(block))
-            n_lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            if not sample or (sample.isascii() and not block.isascii()):
-                sample = block
-    encoding = chardet.detect(sample, max_bytes=BLOCK_BYTES, include_encodings=_ENCODINGS)[
-        "encoding"
-    ]
+    for block in counted_blocks(budget):
+        n_lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        if not sample or (sample.isascii() and not block.isascii()):
+            sample = block
+    guess = chardet.detect(sample, max_bytes=BLOCK_BYTES, include_encodings=_ENCODINGS)
+    encoding = guess["encoding"]
     if encoding is None:
         raise InputError(f"{path} is not a text table. Give it the suffix of its real format.")
     if not encoding.lower().startswith(("ascii", "utf")):

@@ -8,12 +8,11 @@ from typing import Any
 import openpyxl
 import pandas as pd
 
-from viewfuse.errors import InputError
+from viewfuse.errors import InputError, quoted
 from viewfuse.io import limits
 from viewfuse.io.layout import HEAD_ROWS, decimal_mark, find_layout
 from viewfuse.io.request import Request, option, stem
 from viewfuse.io.sheet import Sheet, make_sheet
-from viewfuse.views.join import listed
 from viewfuse.views.values import as_number, as_text
 
 Grid = list[tuple[Any, ...]]
@@ -29,7 +28,7 @@ def read_excel(path: Path, request: Request) -> list[Sheet]:
         titles = [title for title, grid in grids.items() if _holds_numbers(grid)] or list(grids)
         if unused := [title for title in grids if title not in titles]:
             request.notes.append(
-                f"Unused in {path}, as they hold no table of numbers: the sheets {listed(unused)}. "
+                f"Unused in {path}, as they hold no table of numbers: the sheets {quoted(unused)}. "
                 f"To use one, name it in {option('views')}."
             )
     sheets = []

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from viewfuse.errors import InputError, import_extra
+from viewfuse.errors import InputError, import_extra, quoted
 from viewfuse.io import limits
 from viewfuse.io.request import Labels, Request, option, stem
 from viewfuse.io.sheet import as_labels, wanted_columns
 from viewfuse.numerics.types import Array
 from viewfuse.views.annotated import by_listed_type
 from viewfuse.views.frames import frame_part, texts
-from viewfuse.views.join import Part, listed
+from viewfuse.views.join import Part
 
 
 class _File:
@@ -92,7 +92,7 @@ def _modality_parts(file: _File, name: str, group: Any, request: Request) -> lis
     if chosen or layers:
         request.notes.append(
             f"From {source}, {element} was read. Its layers, for {option('layer')}, are: "
-            f"{listed(layers)}."
+            f"{quoted(layers)}."
         )
     if element not in group:
         if request.obsm:
@@ -125,7 +125,7 @@ def _obsm_parts(file: _File, request: Request) -> list[Part]:
         parts.append(replace(part, source=source, ids=file.index(group["obs"])))
     if entries:
         request.notes.append(
-            f"Unused in the obsm of {file.path}: {listed(entries)}. "
+            f"Unused in the obsm of {file.path}: {quoted(entries)}. "
             f"To add one as a view, use {option('obsm')}."
         )
     return parts
@@ -143,6 +143,6 @@ def _find_truth(file: _File, request: Request) -> None:
                 return
         if len(columns) and not prefix and not request.truth:
             request.notes.append(
-                f"The obs columns of {file.path} are not features: {listed(columns)}. "
+                f"The obs columns of {file.path} are not features: {quoted(columns)}. "
                 f"To score against one, use {option('truth')}."
             )

@@ -78,9 +78,8 @@ def _id_column(dataset: Any, path: Path, request: Request) -> tuple[int | None, 
     counters += [name for name in index if name.startswith("__index_level_")]
     head = dataset.head(HEAD_ROWS, batch_size=HEAD_ROWS, fragment_readahead=1, batch_readahead=1)
     columns = [["" if v is None else str(v) for v in column.to_pylist()] for column in head.columns]
-    return find_id_column(
-        schema.names, list(zip(*columns, strict=True)), str(path), request
-    ), counters
+    rows = list(zip(*columns, strict=True))
+    return find_id_column(schema.names, rows, str(path), request), counters
 
 
 def _lazy_part(

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from viewfuse.errors import InputError
+from viewfuse.errors import InputError, quoted
 from viewfuse.io import annotations
 from viewfuse.io.alignment import align, without_empty_rows
 from viewfuse.io.annotations import read_covariates
@@ -18,7 +18,7 @@ from viewfuse.io.request import Request, option, stem
 from viewfuse.io.sheet import Sheet, sheet_part, split_by_prefix
 from viewfuse.progress import log
 from viewfuse.views import Views
-from viewfuse.views.join import Part, join, listed
+from viewfuse.views.join import Part, join
 
 __all__ = ["read_covariates", "read_views"]
 
@@ -127,7 +127,9 @@ def read_views(
     else:
         request.check_all_found("truth")
     if request.labels:
-        in_order = all(p.ids is None or np.array_equal(p.ids, result.ids) for p in parts)  # type: ignore[arg-type]
+        in_order = result.ids is None or all(
+            np.array_equal(part.ids, result.ids) for part in parts if part.ids is not None
+        )
         result.truth = annotations.matched_truth(request.labels, result, in_order)
         result.notes += (
             f"The truth comes from {request.labels[0].source} and covers "
@@ -177,7 +179,7 @@ def _picked(parts: list[Part], request: Request) -> list[Part]:
     by_name = {part.name: part for part in parts}
     picked = [by_name.pop(name) for name in [*names, *request.obsm] if name in by_name]
     if by_name:
-        request.notes.append(f"Unused, as they were not picked: the views {listed(by_name)}.")
+        request.notes.append(f"Unused, as they were not picked: the views {quoted(by_name)}.")
     return picked
 
 

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from viewfuse.errors import InputError
+from viewfuse.errors import InputError, quoted
 from viewfuse.numerics.types import Array
-from viewfuse.views.join import listed
 
-COMPRESSED = {".gz", ".bz2", ".zst"}
+COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
 def option(name: str) -> str:
@@ -80,10 +79,10 @@ class Request:
             offered = self._offered.get(name, {})
             for choice in self._asked(name):
                 if choice not in offered:
-                    what = "a file nor " if name == "truth" else ""
+                    what = "neither a file nor" if name == "truth" else "not"
                     raise InputError(
-                        f"{option(name)} names {choice!r}, which is {'neither' if what else 'not'} "
-                        f"{what}in the input. The choices there are: {listed(offered, 20)}."
+                        f"{option(name)} names {choice!r}, which is {what} in the input. "
+                        f"The choices there are: {quoted(offered, 20)}."
                     )
 
     def _asked(self, name: str) -> Sequence[str]:

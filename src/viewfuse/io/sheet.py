@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from viewfuse.errors import InputError
+from viewfuse.errors import InputError, quoted
 from viewfuse.io.cells import unescape_cell
 from viewfuse.io.layout import Layout, as_name
 from viewfuse.io.request import Labels, Request, option
 from viewfuse.numerics.types import Array
 from viewfuse.views.frames import Origin, as_levels, as_numbers, encode, texts
-from viewfuse.views.join import Part, listed
+from viewfuse.views.join import Part
 from viewfuse.views.values import as_text
 
 _SUMMARY_ROW = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
@@ -136,12 +136,12 @@ def wanted_columns(names: Array, source: str, request: Request) -> Array:
     """Mark the columns that become features."""
     keep = request.feature_mask(names)
     if excluded := [name for name in names[~keep] if name not in request.truth]:
-        request.notes.append(f"Excluded from {source}: {listed(excluded)}.")
+        request.notes.append(f"Excluded from {source}: {quoted(excluded)}.")
     prefixed = np.array([name.startswith(tuple(request.prefixes)) for name in names], bool)
     if prefixed.any() and (keep & ~prefixed).any():
         request.notes.append(
             f"Unused in {source}, as they have none of the prefixes: "
-            f"{listed(names[keep & ~prefixed])}."
+            f"{quoted(names[keep & ~prefixed])}."
         )
     return keep & prefixed if prefixed.any() else keep
 

@@ -1,6 +1,5 @@
 """10x Genomics' output, as .h5 or a matrix folder, and Matrix Market files on their own."""
 
-import io
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,9 @@ from scipy import sparse
 from viewfuse.errors import InputError
 from viewfuse.io import limits
 from viewfuse.io.arrays import array_part
-from viewfuse.io.delimited import BLOCK_BYTES, open_bytes
 from viewfuse.io.request import Request
 from viewfuse.io.sheet import wanted_columns
+from viewfuse.io.streams import counted_blocks
 from viewfuse.numerics.types import Array, Sparse, Table
 from viewfuse.views.annotated import by_feature_type
 from viewfuse.views.frames import texts
@@ -85,12 +84,11 @@ def _member(folder: Path, *names: str) -> Path:
 
 
 def _lines(path: Path) -> list[list[str]]:
-    with limits.reading(path, "a text file"), open_bytes(path) as stream:
-        budget, content = limits.Budget(path), io.BytesIO()
-        while block := stream.read(BLOCK_BYTES):
-            budget.add(len(block) + 100 * block.count(b"\n"))  # each line becomes Python objects
-            content.write(block)
-        lines = content.getvalue().decode("utf-8-sig").splitlines()
+    with limits.reading(path, "a text file"):
+        budget = limits.Budget(path)
+        content = b"".join(counted_blocks(budget))
+        budget.add(100 * content.count(b"\n"))  # each line becomes Python objects
+        lines = content.decode("utf-8-sig").splitlines()
     return [line.split("\t") for line in lines if line.strip()]
 
 

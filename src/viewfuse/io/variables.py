@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from viewfuse.errors import InputError
+from viewfuse.errors import InputError, quoted
 from viewfuse.io.request import Labels, Request, option, stem
 from viewfuse.io.sheet import as_labels
 from viewfuse.numerics.types import Array, Table, as_dense
 from viewfuse.views.frames import texts
-from viewfuse.views.join import Part, listed
+from viewfuse.views.join import Part
 
 Variables = dict[str, Any]  # arrays, sparse matrices, and lists for MATLAB's cells
 
@@ -61,7 +61,7 @@ def variable_parts(variables: Variables, path: Path, request: Request) -> list[P
         parts = [part for part in parts if not _repeats(part.table, fitting[name])]
     if unused := [name for name in variables if name not in used]:
         request.notes.append(
-            f"Unused in {path}: {listed(unused)}. To choose the views, use {option('variable')}."
+            f"Unused in {path}: {quoted(unused)}. To choose the views, use {option('variable')}."
         )
     return parts
 
@@ -71,9 +71,7 @@ def as_vector(value: Any, name: str = "") -> Array | None:
     if isinstance(value, list):
         if value and all(isinstance(item, np.ndarray) and item.size == 1 for item in value):
             return np.array([item.item() for item in value], object)
-        copies: list[Any] = [
-            as_vector(item) for item in value
-        ]  # labels are often stored once for each view
+        copies: list[Any] = list(map(as_vector, value))  # labels may be stored for each view
         is_same = all(copy is not None and np.array_equal(copy, copies[0]) for copy in copies)
         return copies[0] if copies and is_same else None
     if value is None or not 1 <= value.ndim <= 2 or 0 in value.shape:
@@ -106,7 +104,7 @@ def stored_labels(variables: Variables, n: int, path: Path, request: Request) ->
         names = [name for name, v in vectors.items() if v is not None and len(v) == n]
     if len(names) != 1:
         raise InputError(
-            f"{path} has {len(names)} vectors of {n} labels among {listed(variables)}. "
+            f"{path} has {len(names)} vectors of {n} labels among {quoted(variables)}. "
             f"Name the right one in {option('truth_column')}."
         )
     return as_labels(pd.Series(named_vector(variables, names[0], path)))
@@ -140,12 +138,12 @@ def _find_views(variables: Variables, lengths: set[int], path: Path) -> list[str
         groups = [[name] for name in cells] or ([loose] if loose else [])
     if not groups:
         raise InputError(
-            f"{path} holds no matrix of numbers; its variables are: {listed(variables)}. "
+            f"{path} holds no matrix of numbers; its variables are: {quoted(variables)}. "
             "Save each view as a matrix of samples by features."
         )
     if len(groups) > 1:
         raise InputError(
-            f"In {path}, the views could be {' or '.join(listed(group) for group in groups)}. "
+            f"In {path}, the views could be {' or '.join(quoted(group) for group in groups)}. "
             f"Pick with {option('variable')}."
         )
     return groups[0]
@@ -194,7 +192,7 @@ def _pick_labels(classes: dict[str, Array], path: Path, request: Request) -> str
     names = [name for name in classes if _LABEL_NAME.fullmatch(name)] or list(classes)
     if any(not np.array_equal(classes[name], classes[names[0]]) for name in names[1:]):
         request.notes.append(
-            f"In {path}, any of {listed(names)} could be the truth. Pick with {option('truth')}."
+            f"In {path}, any of {quoted(names)} could be the truth. Pick with {option('truth')}."
         )
         return ""
     return names[0] if names else ""
@@ -208,7 +206,7 @@ def _is_classes(vector: Array, name: str) -> bool:
 
 
 def _repeats(table: Table, labels: Array) -> bool:
-    return table.shape[1] == 1 and np.array_equal(as_vector(table), labels)  # type: ignore[arg-type]
+    return table.shape[1] == 1 and np.array_equal(as_dense(table)[:, 0], labels)
 
 
 def _shared(tables: list[Table]) -> set[int]:

@@ -95,13 +95,14 @@ def principal_axes(
         return project(transposed, scores)
 
     is_wide, side = width > n, min(n, width)
-    if not sparse.issparse(table) and side <= 40 * max(count, 16):
-        square = gram(transposed if is_wide else table)
-        times = lambda block: project(square, block)  # noqa: E731
-    elif is_wide:
-        times = lambda block: forward(backward(block))  # noqa: E731
-    else:
-        times = lambda block: backward(forward(block))  # noqa: E731
+    is_small = not sparse.issparse(table) and side <= 40 * max(count, 16)
+    square = gram(transposed if is_wide else table) if is_small else None
+
+    def times(block: Array) -> Array:
+        if square is not None:
+            return project(square, block)
+        return forward(backward(block)) if is_wide else backward(forward(block))
+
     squares, vectors = leading_eigenpairs(times, side, min(count, side), rng)
     kept = squares > max(1e-6 * squares[0], TINY)
     values, vectors = np.sqrt(squares[kept]), vectors[:, kept]

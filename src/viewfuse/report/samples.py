@@ -159,8 +159,7 @@ def consensus_graph(model: MultiViewClustering, *, ax: Axes | None = None) -> Ax
     n, size = len(labels), min(len(labels), max(len(labels) // 4, 90), GRAPH_PIXELS)
     order = np.lexsort((np.random.default_rng(0).random(n), labels))
     pixels = sparse.csr_array((np.ones(n), (np.arange(n) * size // n, order)), shape=(size, n))
-    density = pixels @ abs(graph) @ pixels.T
-    density = as_dense(density)
+    density = as_dense(pixels @ abs(graph) @ pixels.T)
     density /= np.quantile(density[density > 0], 0.9)
 
     ax = axes(ax, 4.8, 4.4)

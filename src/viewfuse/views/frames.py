@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from viewfuse.errors import InputError
+from viewfuse.errors import InputError, quoted
 from viewfuse.numerics.types import Array, Table
-from viewfuse.views.join import Part, listed
+from viewfuse.views.join import Part
 from viewfuse.views.values import MISSING, as_number, as_text, composed, is_dressed_number
 
 MAX_LEVELS = 100
@@ -70,7 +70,7 @@ def encode(frame: pd.DataFrame, origin: Origin, notes: list[str]) -> tuple[Table
         return values, names
     notes.append(
         f"In {origin.source}, these columns hold categories and were one-hot encoded: "
-        f"{listed(names[list(categories)])}. To leave one out, {origin.leave_out}."
+        f"{quoted(names[list(categories)])}. To leave one out, {origin.leave_out}."
     )
     blocks, features = [], []
     for column, name in enumerate(names):
@@ -124,7 +124,7 @@ def _alike_levels(levels: list[str], name: str, origin: Origin) -> list[str]:
     keys = [unicodedata.normalize("NFKC", level).casefold().rstrip(".") for level in levels]
     alike = [level for level, key in zip(levels, keys, strict=True) if keys.count(key) > 1]
     note = f"In {origin.source}, column {name!r} has separate categories that look alike"
-    return [f"{note}: {listed(alike)}. If they are one, spell them the same."] if alike else []
+    return [f"{note}: {quoted(alike)}. If they are one, spell them the same."] if alike else []
 
 
 def _check_not_numbers(codes: Array, levels: Array, column: int, origin: Origin) -> None:

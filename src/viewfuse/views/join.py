@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -53,14 +53,16 @@ def join(parts: Sequence[Part], notes: Sequence[str] = (), order: Array | None =
         if order is None:
             check_related(with_ids)
             ids = np.array(list(dict.fromkeys(chain(*(own for _, own in with_ids)))), object)
-        rows = [positions(_own_ids(part, with_ids[0][0]), ids) for part in parts]
+        if bare := [part for part in parts if part.ids is None]:
+            raise _lacks_ids(bare[0], with_ids[0][0])
+        rows = [positions(own, ids) for _, own in with_ids]
         tables = [reordered(table, at) for table, at in zip(tables, rows, strict=True)]
         present = np.column_stack(rows) >= 0
     elif with_ids:
         for part in (part for part in parts if part.ids is None):
             # Only a bare array can be meant to follow another table's rows.
             if part.features is not None or part.table.shape[0] != len(with_ids[0][1]):
-                _own_ids(part, with_ids[0][0])
+                raise _lacks_ids(part, with_ids[0][0])
             notes.append(f"{part.source} has no IDs; its rows follow those of {with_ids[0][0]}.")
     return Views(
         tables,
@@ -119,23 +121,6 @@ def spelling_key(sample: str) -> tuple[str, ...]:
     return tuple(run.lstrip("0") for run in re.findall(r"\d+|[^\W\d_]+", text)) or (sample,)
 
 
-def listed(names: Iterable[object], most: int = 8) -> str:
-    """Names for a message, cut short when there are many."""
-    texts = [repr(str(name)) for name in names]
-    more = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + more or "none"
-
-
-def _own_ids(part: Part, other: str) -> Array:
-    if part.ids is None:
-        raise InputError(
-            f"There are sample IDs in {other} but none in {part.source}, so their rows cannot be "
-            "matched. Give every table IDs: the index of a DataFrame, or in a file the column "
-            "that `id_column=` / `--id-column` names."
-        )
-    return part.ids
-
-
 def reordered(table: Table, rows: Array) -> Table:
     """`table[rows]`, where -1 gives an absent row: NaN if dense, empty if sparse."""
     if np.array_equal(rows, np.arange(table.shape[0])):
@@ -155,3 +140,11 @@ def reordered(table: Table, rows: Array) -> Table:
     taken = taken.astype(dtype, copy=False)
     taken[~found] = np.nan
     return taken
+
+
+def _lacks_ids(part: Part, other: str) -> InputError:
+    return InputError(
+        f"There are sample IDs in {other} but none in {part.source}, so their rows cannot be "
+        "matched. Give every table IDs: the index of a DataFrame, or in a file the column "
+        "that `id_column=` / `--id-column` names."
+    )

@@ -60,6 +60,5 @@ class GraphEncoder:
 
 
 def dense_columns(tables: Sequence[Table], columns: Array) -> list[Array]:
-    chosen = (table[:, columns] for table in tables)
-    dense = map(as_dense, chosen)
+    dense = (as_dense(table[:, columns]) for table in tables)
     return [np.nan_to_num(np.ascontiguousarray(table, np.float32)) for table in dense]

@@ -51,8 +51,7 @@ class GaussianKernel:
         return np.ones(self.points.shape[0])
 
     def matrix(self) -> Array:
-        products = self.points @ self.points.T
-        products = as_dense(products)
+        products = as_dense(self.points @ self.points.T)
         return _gaussian(self._norms[:, None] + self._norms - 2 * products)
 
     @cached_property

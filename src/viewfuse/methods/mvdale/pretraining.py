@@ -56,7 +56,7 @@ def joined(tables: Sequence[Table]) -> Table:
     if stored < MAX_SPARSE_FILL * sum(np.prod(table.shape) for table in tables):
         table = sparse.csr_array(sparse.hstack(list(map(as_sparse, tables)), format="csr"))
     else:
-        table = np.hstack([as_dense(t) for t in tables])
+        table = np.hstack(list(map(as_dense, tables)))
     table *= len(tables) ** -0.5
     return table
 
