@@ -41,39 +41,43 @@ def largest_in_rows(scores: Array, indices: Array, best: Array) -> None:
     largest scores can only be in the m lanes with the largest maxima.
     """
     width, count = scores.shape[1], best.shape[1]
-    n_lanes = min(width, 32 * (1 + count // 12 + width // 8192))
-    peaks, numbers = np.zeros(n_lanes, np.float32), np.zeros(n_lanes, np.int32)
-    ranks, ranked = np.zeros(n_lanes, np.int32), np.zeros(n_lanes, np.int32)
-    for lane in range(n_lanes):
-        numbers[lane] = lane
+    n_lanes = 32 * min(1 + count // 12 + (width >= 1024) + width // 8192, -(-width // 32))
+    peaks, ranked = np.zeros(n_lanes, np.float32), np.zeros(n_lanes, np.int32)
+    ranks, ties = np.zeros(n_lanes, np.uint32), np.zeros(n_lanes, np.uint32)
+    values, columns = np.zeros(width, np.float32), np.zeros(width, np.int32)
     for row in range(len(scores)):
         for lane in range(n_lanes):
-            peaks[lane] = -np.inf
+            peaks[lane], ranks[lane], ties[lane] = -np.inf, 0, 0
         for start in range(0, width, n_lanes):
             for lane in range(min(n_lanes, width - start)):
                 score = scores[row, np.uint64(start + lane)]
                 peaks[lane] = score if score > peaks[lane] else peaks[lane]
-        for lane in range(n_lanes):
-            ranks[lane] = 0
-        for other in range(n_lanes):
-            peak, number = peaks[other], numbers[other]
+
+        # A lane's rank is the number of higher peaks, counted four at a time.
+        for other in range(0, n_lanes, 4):
+            a, b, c, d = peaks[other], peaks[other + 1], peaks[other + 2], peaks[other + 3]
             for lane in range(n_lanes):
-                is_tied = (peak == peaks[lane]) & (number < numbers[lane])
-                ranks[lane] += (peak > peaks[lane]) | is_tied
+                peak = peaks[lane]
+                ranks[lane] += (a > peak) + (b > peak) + (c > peak) + (d > peak)
         for lane in range(n_lanes):
-            ranked[ranks[lane]] = lane
+            ranked[ranks[lane] + ties[ranks[lane]]] = lane
+            ties[ranks[lane]] += 1
+
+        # Gather the scores that reach the last of those peaks, again without a branch.
+        bar, gathered = peaks[ranked[count - 1]], np.uint64(0)
         for slot in range(count):
             best[row, slot], indices[row, slot] = -np.inf, ranked[slot]
-        bar = peaks[ranked[count - 1]]
-        filled = 0
-        for position in range(count):
-            for column in range(ranked[position], width, n_lanes):
+            for column in range(ranked[slot], width, n_lanes):
                 score = scores[row, np.uint64(column)]
-                if score >= bar and (filled < count or score > best[row, count - 1]):
-                    filled = min(filled + 1, count)
-                    slot = filled - 1
-                    while slot > 0 and best[row, slot - 1] < score:
-                        best[row, slot] = best[row, slot - 1]
-                        indices[row, slot] = indices[row, slot - 1]
-                        slot -= 1
-                    best[row, slot], indices[row, slot] = score, column
+                values[gathered], columns[gathered] = score, column
+                gathered += np.uint64(score >= bar)
+
+        # They are few and nearly in order, which suits sorting by insertion.
+        for taken in range(np.int64(gathered)):
+            score, slot = values[taken], min(taken, count - 1)
+            if taken < count or score > best[row, slot]:
+                while slot > 0 and best[row, slot - 1] < score:
+                    best[row, slot] = best[row, slot - 1]
+                    indices[row, slot] = indices[row, slot - 1]
+                    slot -= 1
+                best[row, slot], indices[row, slot] = score, columns[taken]
