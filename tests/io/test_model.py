@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
@@ -80,6 +81,16 @@ def test_a_new_method_needs_only_to_be_listed(tmp_path, monkeypatch):
     monkeypatch.setitem(METHODS, "halves", Halves)
     assert vf.write_results(model, views, tmp_path)["method"] == "halves"
     np.testing.assert_array_equal(vf.load(tmp_path / "model.npz").predict(views), model.labels_)
+
+
+def test_new_columns_and_levels_match_in_any_letter_case():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(40, 3)), columns=["age", "Cd4", "CD4"])
+    frame["site"] = rng.choice(["north", "south", "west"], 40)
+    model = vf.ViewFuse(3).fit({"clinic": frame})
+    typed = frame[:2].assign(site=frame["site"].str.upper()).iloc[:, ::-1]
+    typed = typed.rename(columns={"age": "Age", "site": "Site"})
+    np.testing.assert_allclose(model.transform({"new": typed}), model.embedding_[:2], atol=1e-4)
 
 
 def test_an_infinite_parameter_is_saved_as_valid_json(tmp_path):

@@ -141,9 +141,20 @@ def test_faults_are_named(write, text, message):
         read_views(write(text))
 
 
-def test_categories_that_look_alike_are_pointed_out(write):
-    notes = read_views(write("id,site\na,north\nb,NORTH\nc,south\n")).notes
-    assert "look alike: 'NORTH', 'north'" in notes[0]
+@pytest.mark.parametrize("typed", ["NORTH pole", "North pole.", "north  pole", "\uff4eorth pole"])
+def test_a_category_or_label_is_one_however_it_is_typed(write, typed):
+    path = write(f"id,x,site\na,1,north pole\nb,2,{typed}\nc,3,south\nd,4,north pole\n")
+    views = read_views(path)
+    assert list(views.features[0]) == ["x", "site=north pole", "site=south"]
+    assert views.tables[0][:, 1].tolist() == [1, 1, 0, 1]
+    assert read_views(path, truth="site").truth[1] == "north pole"
+
+
+@pytest.mark.parametrize(("one", "other"), [("Aa", "aa"), ("AaBb", "aaBB"), ("F", "f")])
+def test_what_may_be_alleles_stays_apart_and_is_pointed_out(write, one, other):
+    views = read_views(write(f"id,type\na,{one}\nb,{other}\nc,{other}\n"))
+    assert views.shape[1] == 2
+    assert f"look alike: {one!r}, {other!r}" in views.notes[0]
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-x", "@SUM(1)", "\tx", " =1"])

@@ -10,7 +10,7 @@ import pandas as pd
 from viewfuse.errors import InputError, quoted
 from viewfuse.io.formats import check_exists, read_file
 from viewfuse.io.request import Labels, Request, option
-from viewfuse.io.sheet import Sheet, as_labels
+from viewfuse.io.sheet import Sheet, as_ids, as_labels
 from viewfuse.numerics.types import Array
 from viewfuse.views import Views
 from viewfuse.views.frames import as_levels, as_numbers, texts
@@ -59,7 +59,7 @@ def annotation_sheet(path: Path, column: Sequence[str] = (), header: bool | None
 def fitted_sheet(sheet: Sheet, views: Views, column: Sequence[str] = ()) -> Sheet:
     """Settle with the samples what a table of words cannot show: its header and its IDs."""
     if sheet.names is not None and not column:
-        recurs = sheet.ids is None and sheet.names[0] in set(as_levels(sheet.cells.iloc[:, 0]))
+        recurs = sheet.ids is None and sheet.names[0] in set(as_ids(sheet.cells.iloc[:, 0]))
         if recurs or (views.ids is not None and sheet.id_heading in set(views.ids)):
             sheet = annotation_sheet(sheet.path, header=False)
     if sheet.ids is None and views.ids is not None and len(sheet.columns) > 1:

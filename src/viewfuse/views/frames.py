@@ -1,7 +1,6 @@
 """Turn a DataFrame into numbers: text columns are parsed, or one-hot encoded as categories."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,14 @@ from scipy import sparse
 from viewfuse.errors import InputError, quoted
 from viewfuse.numerics.types import Array, Table
 from viewfuse.views.join import Part
-from viewfuse.views.values import MISSING, as_number, as_text, composed, is_dressed_number
+from viewfuse.views.values import (
+    MISSING,
+    as_number,
+    as_text,
+    composed,
+    is_dressed_number,
+    plain_spelling,
+)
 
 MAX_LEVELS = 100
 _DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b|\d{1,2}:\d\d")
@@ -90,10 +96,17 @@ def as_numbers(cells: pd.Series, decimal: str = ".") -> Array | None:
 
 
 def as_levels(cells: pd.Series) -> Array:
-    """A column as text without outer spaces, with None for its gaps."""
+    """A column as text without outer spaces, with None for its gaps.
+
+    Spellings of one word become its commonest, unless they are the levels of a pandas category.
+    """
     codes, distinct = _factorize(cells)
     words = [composed(as_text(cell).strip()) for cell in distinct]
     levels = [None if word.lower() in MISSING else word for word in words]
+    if not isinstance(cells.dtype, pd.CategoricalDtype):
+        counts = np.bincount(codes[codes >= 0])
+        usual = {plain_spelling(word): word for _, word in sorted(zip(counts, words, strict=True))}
+        levels = [level and usual[plain_spelling(level)] for level in levels]
     return np.array([*levels, None], object)[codes]
 
 
@@ -120,8 +133,8 @@ def _one_hot(cells: pd.Series, column: int, origin: Origin) -> tuple[Array, list
 
 
 def _alike_levels(levels: list[str], name: str, origin: Origin) -> list[str]:
-    """Such levels may be slips, but are not merged: the genotypes "Aa" and "aa" differ."""
-    keys = [unicodedata.normalize("NFKC", level).casefold().rstrip(".") for level in levels]
+    """The levels that `as_levels` keeps apart may still be slips, such as "F" and "f"."""
+    keys = [plain_spelling(level).casefold() for level in levels]
     alike = [level for level, key in zip(levels, keys, strict=True) if keys.count(key) > 1]
     note = f"In {origin.source}, column {name!r} has separate categories that look alike"
     return [f"{note}: {quoted(alike)}. If they are one, spell them the same."] if alike else []

@@ -11,6 +11,7 @@ MISSING_AMONG_NUMBERS = MISSING | {"none", "missing", "-nan", "--", "\N{EN DASH}
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)")
 _DRESSED_NUMBER = re.compile(r"[-+($€£ ]*\d[\d.,'\s]*([-%)$€£]|(?<=\s)[^\W\d][\w/]{0,5})?")
+_ALLELES = re.compile(r"[a-z]|(([a-z])/?\2 ?)+", re.IGNORECASE)
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
@@ -35,6 +36,12 @@ def is_dressed_number(text: str) -> bool:
 def composed(text: str) -> str:
     """The text with each accented letter as one character; macOS may save it as two."""
     return unicodedata.normalize("NFC", text)
+
+
+def plain_spelling(word: str) -> str:
+    """What stays the same however a word is typed. In genotypes such as "Aa", case has meaning."""
+    word = unicodedata.normalize("NFKC", word).rstrip(".")
+    return word if _ALLELES.fullmatch(word) else " ".join(word.casefold().split())
 
 
 def as_text(cell: Any) -> str:

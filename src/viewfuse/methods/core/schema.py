@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from viewfuse.errors import InputError
 from viewfuse.numerics.types import Array, Table
 from viewfuse.views import Views
 from viewfuse.views.container import default_names
+from viewfuse.views.values import plain_spelling
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,10 @@ class Schema:
         if name in self.names and not is_unnamed:
             return self.names.index(name)
         if features is not None:
-            known = set(features)
             similar = [
                 view
                 for view, names in enumerate(self.features)
-                if names and sum(name in known for name in names) > len(names) / 2
+                if names and (_columns(names, features) >= 0).mean() > 0.5
             ]
             if len(similar) == 1:
                 return similar[0]
@@ -96,11 +97,10 @@ class Schema:
             return Source(new)
         if wanted == tuple(given):
             return Source(new)
-        position = {key: column for column, key in enumerate(_numbered(tuple(given)))}
-        columns = np.array([position.get(key, -1) for key in _numbered(wanted)])
+        columns = _columns(wanted, given)
         # A category that no new sample has leaves no column, and is not missing but 0.
-        categorical = {feature.partition("=")[0] for feature in given if "=" in feature}
-        is_level = np.array(["=" in f and f.partition("=")[0] in categorical for f in wanted])
+        categorical = {_plain(feature)[0] for feature in given if "=" in feature}
+        is_level = np.array(["=" in f and _plain(f)[0] in categorical for f in wanted])
         if len(missing := np.flatnonzero((columns < 0) & ~is_level)):
             finding = (
                 f"View {name!r} lacks {len(missing)} of the model's {len(wanted)} features, "
@@ -112,9 +112,26 @@ class Schema:
         return Source(new, columns, np.where(is_level, 0, np.nan).astype(np.float32))
 
 
-def _numbered(names: tuple[str, ...]) -> list[tuple[str, int]]:
+def _columns(wanted: Sequence[str], given: Iterable[str]) -> Array:
+    """For each wanted feature its given column, or -1. Exact names go before other spellings."""
+    columns, free = np.full(len(wanted), -1), dict(enumerate(given))
+    for spelling in (str, _plain):
+        position = dict(zip(_numbered(map(spelling, free.values())), free, strict=True))
+        lacking = np.flatnonzero(columns < 0)
+        keys = _numbered(spelling(wanted[feature]) for feature in lacking.tolist())
+        columns[lacking] = [position.get(key, -1) for key in keys]
+        free = {column: free[column] for column in sorted(free.keys() - set(columns.tolist()))}
+    return columns
+
+
+def _plain(feature: str) -> tuple[str, ...]:
+    """The plain spelling of a column, and of its level if it is a category."""
+    return tuple(map(plain_spelling, feature.split("=", 1)))
+
+
+def _numbered(names: Iterable[Hashable]) -> list[tuple[Hashable, int]]:
     """Repeated names match in order of appearance."""
-    seen: Counter[str] = Counter()
+    seen: Counter[Hashable] = Counter()
     keys = []
     for name in names:
         keys.append((name, seen[name]))
