@@ -61,6 +61,18 @@ def test_row_order_and_storage_change_nothing(estimator, model):
     np.testing.assert_array_equal(stored.embedding_, model.embedding_)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint64", "float16", ">f8", "longdouble"])
+def test_the_type_of_the_numbers_changes_nothing(estimator, dtype):
+    rng, groups = np.random.default_rng(0), np.arange(90)[:, None] % 3
+    words = rng.poisson(0.02 + 0.15 * (np.arange(120) % 3 == groups))
+    tables = [words, rng.poisson(5 + 9 * (np.arange(9) % 3 == groups))]
+    typed, expected = [table.astype(dtype) for table in tables], estimator(3).fit_predict(tables)
+    model = estimator(3).fit(typed)
+    assert (model.labels_ == expected).all()
+    assert (model.predict(typed) == expected).all()
+    assert vf.markers(typed, expected).feature[0] == vf.markers(tables, expected).feature[0]
+
+
 def test_view_order_keeps_the_partition(estimator, model):
     assert agreement(estimator(4).fit(TABLES[::-1]).labels_, model.labels_) > 0.98
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from viewfuse.insight.sampling import random_rows
 from viewfuse.numerics.linalg import scale_rows
 from viewfuse.numerics.rows import take_rows
-from viewfuse.numerics.types import Array, Table, as_sparse, stored_values, with_values
+from viewfuse.numerics.types import Array, Table, as_sparse, float_type, stored_values, with_values
 from viewfuse.prepare import kind_of
 from viewfuse.prepare.kinds import INSPECTED_ROWS, has_negatives, is_mostly_zero
 from viewfuse.views import Views
@@ -48,7 +48,7 @@ class Scale:
         """Floats on this scale. The block itself is never changed."""
         if sparse.issparse(block) != self.is_sparse:
             block = as_sparse(block) if self.is_sparse else block.toarray()
-        block = block.astype(np.result_type(block.dtype, np.float32), copy=False)
+        block = block.astype(float_type(block), copy=False)
         if self.total is not None:
             factors = self.total / np.maximum(_row_totals(block), 1)
             block = scale_rows(block, factors.astype(block.dtype))
@@ -73,7 +73,7 @@ def inspected_rows(views: Views, view: int) -> Table:
 
 
 def _row_totals(table: Table) -> Array:
-    ones = np.ones(table.shape[1], np.result_type(table.dtype, np.float32))
+    ones = np.ones(table.shape[1], float_type(table))
     totals = table @ ones
     if np.isnan(totals).any():
         known = table.copy()

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from viewfuse.numerics.kernels import compiled
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Table, float_type
 
 _NO_COLUMNS = np.empty(0, np.int32)
 
@@ -16,8 +16,7 @@ def hash_rows(table: Table) -> Array:
         values, starts, columns = table.data, table.indptr, table.indices.astype(np.int32)
     else:
         values, starts, columns = table.ravel(), np.arange(n + 1) * width, _NO_COLUMNS
-    values = np.asarray(values, np.float32 if np.can_cast(values.dtype, np.float32) else float)
-    values = values.view()
+    values = np.asarray(values, float_type(values)).view()
     values.flags.writeable = False  # one compiled version then serves memory maps too
     salts = scramble(np.arange(width, dtype=np.uint64)) | np.uint64(1)
     sums = np.zeros(n, np.uint64)

@@ -9,7 +9,15 @@ from viewfuse.errors import InputError
 from viewfuse.numerics.device import project, squared_norms
 from viewfuse.numerics.eigen import principal_axes
 from viewfuse.numerics.linalg import row_norms, unit_rows
-from viewfuse.numerics.types import Array, Table, as_dense, as_sparse, stored_values, with_values
+from viewfuse.numerics.types import (
+    Array,
+    Table,
+    as_dense,
+    as_sparse,
+    float_type,
+    stored_values,
+    with_values,
+)
 from viewfuse.prepare.columns import column_scales
 from viewfuse.prepare.kinds import first_values, has_negatives, is_mostly_zero
 from viewfuse.prepare.recipes import Recipe
@@ -157,7 +165,7 @@ def _signal(singular_values: Array, n: int, width: int) -> tuple[int, float]:
 
 def _float_copy(table: Table, is_sparse: bool) -> Table:
     """Floats, stored as the values suggest, so that the caller's storage makes no difference."""
-    dtype = np.float32 if np.can_cast(table.dtype, np.float32) else np.float64
+    dtype = float_type(table)
     if not is_sparse:
         return np.array(as_dense(table), dtype, order="C")
     table = as_sparse(table)

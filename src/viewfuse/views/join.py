@@ -12,7 +12,7 @@ from scipy import sparse
 
 from viewfuse.errors import InputError
 from viewfuse.numerics.rows import is_dask
-from viewfuse.numerics.types import Array, Table
+from viewfuse.numerics.types import Array, Table, float_type
 from viewfuse.views.checks import as_table
 from viewfuse.views.container import Views
 
@@ -134,7 +134,7 @@ def reordered(table: Table, rows: Array) -> Table:
     taken = table[np.maximum(rows, 0)]
     if found.all():
         return taken
-    dtype = np.result_type(table.dtype, np.float32)
+    dtype = float_type(table)
     if is_dask(table):
         return taken.astype(dtype) + np.where(found, 0, np.nan).astype(dtype)[:, None]
     taken = taken.astype(dtype, copy=False)
