@@ -151,6 +151,12 @@ def test_the_first_eigenpairs_are_the_same_when_found_alone(count, rng):
     np.testing.assert_allclose(np.abs(vectors), np.abs(axes[:, :count]), atol=1e-8)
 
 
+def test_tied_eigenvalues_are_all_found():
+    for size in range(50, 140):
+        values = descending_eigh((np.eye(size) - 1 / size).astype(np.float32), 9)[0]
+        np.testing.assert_allclose(values, np.ones(9), atol=1e-5)
+
+
 @pytest.mark.parametrize("rank", [4, 2])
 def test_polar_factor_is_orthonormal_and_nearest(rank, rng):
     matrix = rng.normal(size=(200, rank)) @ rng.normal(size=(rank, 4))

@@ -14,6 +14,7 @@ MAX_GROWTH = 1e4  # how far a filter may favour one direction before float32 los
 MAX_DEGREE = 24
 MAX_ROUNDS = 25
 TOLERANCE = 0.06  # a residual, against its eigenvalue and against the spread of those in the block
+MAX_FILLED_IN = 2**26  # a larger sparse table stays sparse, since memory then matters more
 
 Operator = Callable[[Array], Array]
 
@@ -76,10 +77,10 @@ def principal_axes(
 ) -> tuple[Array, Array]:
     """The leading singular values and right singular vectors of `table - mean`.
 
-    A thinly filled table is never centred in memory. Directions without variance are left out.
+    A large sparse table is never centred in memory. Directions without variance are left out.
     """
     n, width = table.shape
-    if table.size > MAX_SPARSE_FILL * n * width:
+    if table.size > MAX_SPARSE_FILL * n * width and n * width <= MAX_FILLED_IN:
         table = as_dense(table)
     if mean is not None and not sparse.issparse(table):
         table, mean = table - mean.astype(table.dtype), None

@@ -78,8 +78,9 @@ def descending_eigh(matrix: Array, count: int | None = None) -> tuple[Array, Arr
     size = len(matrix)
     if count and 5 * count < size:  # a few are quicker to find alone
         values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1))
-    else:
-        values, vectors = np.linalg.eigh(matrix.astype(float, copy=False))
+        if len(values) == count:  # among tied eigenvalues, LAPACK may return too few
+            return values[::-1], vectors[:, ::-1]
+    values, vectors = np.linalg.eigh(matrix.astype(float, copy=False))
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 

@@ -53,7 +53,10 @@ class Fusion:
         rank: int,
         seed: int,
     ) -> tuple["Fusion", Array]:
-        """Returns the fusion and the sample's codes. A kind of "auto" is judged from the values."""
+        """Returns the fusion, with up to `rank` shared axes, and the sample's codes.
+
+        A kind of "auto" is judged from the values.
+        """
         count = min(max(VIEW_COMPONENTS, n_components), ALL_COMPONENTS // len(kinds))
 
         def prepare(v: int) -> tuple[str, Preparation, Array]:

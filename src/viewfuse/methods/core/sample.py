@@ -14,7 +14,7 @@ from viewfuse.numerics.types import Array, Table, as_sparse
 from viewfuse.prepare.kinds import is_mostly_zero
 from viewfuse.views import Views
 
-FEW_ROWS = 64
+GLANCED_ROWS = 64  # enough to choose a storage, which never changes a result
 MIN_BLANK_ROWS, MIN_BLANK_SHARE = 10, 0.02
 MIN_DISTINCT_SHARE = 0.8  # below this a view is categorical, and its repeats are meaningful
 
@@ -83,7 +83,7 @@ def without_blanks(tables: tuple[Table, ...], present: Array, blanks: tuple[Arra
 def _take(table: Table, rows: Array) -> Table:
     """A table that is mostly zeros is stored sparse, which makes the copy a small one."""
     takes_all = isinstance(table, np.ndarray) and len(rows) == len(table)
-    if takes_all and is_mostly_zero(table[rows[:FEW_ROWS]]):
+    if takes_all and is_mostly_zero(table[rows[:GLANCED_ROWS]]):
         table = as_sparse(table)
     return take_rows(table, rows)
 
