@@ -85,9 +85,10 @@ def _member(folder: Path, *names: str) -> Path:
 
 def _lines(path: Path) -> list[list[str]]:
     with limits.reading(path, "a text file"):
-        budget = limits.Budget(path)
-        content = b"".join(counted_blocks(budget))
-        budget.add(100 * content.count(b"\n"))  # each line becomes Python objects
+        budget, content = limits.Budget(path), bytearray()
+        for block in counted_blocks(budget):
+            budget.add(100 * block.count(b"\n"))  # each line becomes Python objects
+            content += block
         lines = content.decode("utf-8-sig").splitlines()
     return [line.split("\t") for line in lines if line.strip()]
 
