@@ -150,6 +150,11 @@ def test_a_category_or_label_is_one_however_it_is_typed(write, typed):
     assert read_views(path, truth="site").truth[1] == "north pole"
 
 
+def test_a_level_never_takes_the_spelling_of_a_gap(write):
+    views = read_views(write("id,x,mark\na,1,...\nb,2,.\nc,3,.\nd,4,good\n"))
+    assert list(views.features[0]) == ["x", "mark=...", "mark=good"]
+
+
 @pytest.mark.parametrize(("one", "other"), [("Aa", "aa"), ("AaBb", "aaBB"), ("F", "f")])
 def test_what_may_be_alleles_stays_apart_and_is_pointed_out(write, one, other):
     views = read_views(write(f"id,type\na,{one}\nb,{other}\nc,{other}\n"))

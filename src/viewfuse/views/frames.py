@@ -104,8 +104,9 @@ def as_levels(cells: pd.Series) -> Array:
     words = [composed(as_text(cell).strip()) for cell in distinct]
     levels = [None if word.lower() in MISSING else word for word in words]
     if not isinstance(cells.dtype, pd.CategoricalDtype):
-        counts = np.bincount(codes[codes >= 0])
-        usual = {plain_spelling(word): word for _, word in sorted(zip(counts, words, strict=True))}
+        counted = zip(np.bincount(codes[codes >= 0]), levels, strict=True)
+        rarest_first = sorted((count, level) for count, level in counted if level)
+        usual = {plain_spelling(level): level for _, level in rarest_first}
         levels = [level and usual[plain_spelling(level)] for level in levels]
     return np.array([*levels, None], object)[codes]
 
