@@ -116,11 +116,12 @@ def _columns(wanted: Sequence[str], given: Iterable[str]) -> Array:
     """For each wanted feature its given column, or -1. Exact names go before other spellings."""
     columns, free = np.full(len(wanted), -1), dict(enumerate(given))
     for spelling in (str, _plain):
+        if not (lacking := np.flatnonzero(columns < 0).tolist()):
+            break
         position = dict(zip(_numbered(map(spelling, free.values())), free, strict=True))
-        lacking = np.flatnonzero(columns < 0)
-        keys = _numbered(spelling(wanted[feature]) for feature in lacking.tolist())
-        columns[lacking] = [position.get(key, -1) for key in keys]
-        free = {column: free[column] for column in sorted(free.keys() - set(columns.tolist()))}
+        keys = _numbered(spelling(wanted[feature]) for feature in lacking)
+        columns[lacking] = [position.pop(key, -1) for key in keys]
+        free = {column: free[column] for column in position.values()}
     return columns
 
 

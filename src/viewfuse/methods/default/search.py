@@ -49,7 +49,7 @@ def search(
     layouts, scoring, refining = side_by_side(
         lambda: _layouts(training, spaces),
         lambda: Regression(codes),
-        lambda: Regression(codes, REFINE_RIDGE),
+        lambda: Regression(codes, REFINE_RIDGE) if refine else None,
     )
     lists = [layout.neighbour_lists for layout in layouts.values()]
     judge = Judge(scoring, lists, training.fusion.softening)
