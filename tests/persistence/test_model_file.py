@@ -14,7 +14,7 @@ import viewfuse as vf
 from viewfuse.methods import METHODS, MultiViewClustering
 from viewfuse.methods.core.training import Learned
 
-FIXTURES = Path(__file__).parent / "models"
+FIXTURES = Path(__file__).parent / "format_1"
 
 
 def patients():
