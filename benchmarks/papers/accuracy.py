@@ -8,9 +8,9 @@ import numpy as np
 import viewfuse as vf
 from benchmarks.common import evaluate, fitting, load, print_table
 from benchmarks.papers.inputs import dense, prepared
-from viewfuse.insight.tuning import search
-from viewfuse.numerics.graphs import spectral_labels
-from viewfuse.numerics.kmeans import kmeans
+from viewfuse.cluster.kmeans import kmeans
+from viewfuse.cluster.spectral import spectral_labels
+from viewfuse.selection.search import search
 
 
 def tables(paper, data):

@@ -15,6 +15,7 @@ from benchmarks.common import evaluate, fitting, load, print_table
 from benchmarks.papers import plain_lre, plain_mvcge, plain_mvdale
 from benchmarks.papers.inputs import dense, prepared
 from viewfuse import LRELAMVSC, MVCGE, MVDALENMF
+from viewfuse._runtime.threads import claim_cores
 from viewfuse.methods.lre import solver
 from viewfuse.methods.mvcge.embedding import alternate, rotated_start
 from viewfuse.methods.mvcge.graph import Penalties, SparseGraph
@@ -22,8 +23,7 @@ from viewfuse.methods.mvcge.kernels import GaussianKernel
 from viewfuse.methods.mvdale.consensus import fine_tune
 from viewfuse.methods.mvdale.pretraining import pretrain
 from viewfuse.methods.mvdale.updates import Input, Network, net_graph
-from viewfuse.numerics.threads import claim_cores
-from viewfuse.prepare import Preparation
+from viewfuse.preprocess import Preparation
 
 REPEATS = 3
 ROUNDS = 5  # of ours in each timing; one round is too short for the clock

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from viewfuse.numerics.types import as_dense
-from viewfuse.prepare import Preparation, kind_of
+from viewfuse._runtime.types import as_dense
+from viewfuse.preprocess import Preparation, kind_of
 
 
 def prepared(views, estimator):

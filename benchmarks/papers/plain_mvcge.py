@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
 
-from viewfuse.numerics.graphs import adaptive_graph, normalised
-from viewfuse.numerics.neighbours import neighbours
+from viewfuse.graph.affinity import adaptive_graph, normalised
+from viewfuse.graph.neighbours import neighbours
 
 
 def gaussian_kernel(X):

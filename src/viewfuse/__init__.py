@@ -6,27 +6,27 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from viewfuse import datasets as datasets
     from viewfuse import metrics as metrics
+    from viewfuse.data import Views as Views
     from viewfuse.errors import InputError as InputError
-    from viewfuse.insight.comparison import compare as compare
-    from viewfuse.insight.covariates import association as association
-    from viewfuse.insight.features import markers as markers
-    from viewfuse.insight.findings import explain as explain
-    from viewfuse.insight.trust import stability as stability
-    from viewfuse.insight.trust import view_support as view_support
-    from viewfuse.insight.tuning import search as search
-    from viewfuse.io.model import load as load
-    from viewfuse.io.model import save as save
-    from viewfuse.io.read import read_covariates as read_covariates
+    from viewfuse.explanation.covariates import association as association
+    from viewfuse.explanation.markers import markers as markers
+    from viewfuse.explanation.support import view_support as view_support
+    from viewfuse.io.annotations import read_covariates as read_covariates
     from viewfuse.io.read import read_views as read_views
-    from viewfuse.io.results import write_predictions as write_predictions
-    from viewfuse.io.scverse import annotate as annotate
     from viewfuse.methods import LRELAMVSC as LRELAMVSC
     from viewfuse.methods import MVCGE as MVCGE
     from viewfuse.methods import MVDALENMF as MVDALENMF
     from viewfuse.methods import ViewFuse as ViewFuse
+    from viewfuse.persistence.model_file import load as load
+    from viewfuse.persistence.model_file import save as save
     from viewfuse.report import plots as plots
+    from viewfuse.report.findings import explain as explain
     from viewfuse.report.folder import write_results as write_results
-    from viewfuse.views import Views as Views
+    from viewfuse.report.scverse import annotate as annotate
+    from viewfuse.report.tables import write_predictions as write_predictions
+    from viewfuse.selection.comparison import compare as compare
+    from viewfuse.selection.search import search as search
+    from viewfuse.selection.stability import stability as stability
 
 # Names load on first use, so that `viewfuse --help` imports no numerical library.
 _HOMES = {
@@ -35,20 +35,20 @@ _HOMES = {
     "MVCGE": "methods",
     "MVDALENMF": "methods",
     "ViewFuse": "methods",
-    "Views": "views",
-    "annotate": "io.scverse",
-    "association": "insight.covariates",
-    "compare": "insight.comparison",
-    "explain": "insight.findings",
-    "load": "io.model",
-    "markers": "insight.features",
+    "Views": "data",
+    "annotate": "report.scverse",
+    "association": "explanation.covariates",
+    "compare": "selection.comparison",
+    "explain": "report.findings",
+    "load": "persistence.model_file",
+    "markers": "explanation.markers",
     "read_covariates": "io.read",
     "read_views": "io.read",
-    "save": "io.model",
-    "search": "insight.tuning",
-    "stability": "insight.trust",
-    "view_support": "insight.trust",
-    "write_predictions": "io.results",
+    "save": "persistence.model_file",
+    "search": "selection.search",
+    "stability": "selection.stability",
+    "view_support": "explanation.support",
+    "write_predictions": "report.tables",
     "write_results": "report.folder",
 }
 _MODULES = {"datasets": "datasets", "metrics": "metrics", "plots": "report.plots"}

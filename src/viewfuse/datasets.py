@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from viewfuse.views import Views
+from viewfuse.data import Views
 
 __all__ = ["load_digit_views", "make_views"]
 

@@ -6,8 +6,8 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from scipy.special import entr
 
+from viewfuse._runtime.types import Array
 from viewfuse.errors import InputError
-from viewfuse.numerics.types import Array
 
 __all__ = ["contingency", "is_known", "score"]
 

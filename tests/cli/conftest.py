@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 import viewfuse as vf
-from viewfuse.cli import app
+from viewfuse.cli.commands import app
 from viewfuse.report import folder
 
 

@@ -12,9 +12,10 @@ import zarr
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from viewfuse._runtime.rows import is_dask
 from viewfuse.errors import InputError
-from viewfuse.io.read import read_covariates, read_views
-from viewfuse.numerics.rows import is_dask
+from viewfuse.io.annotations import read_covariates
+from viewfuse.io.read import read_views
 
 A, B = np.arange(24.0).reshape(6, 4) / 7, np.arange(18.0).reshape(6, 3) / 7
 Y = np.array([1, 1, 2, 2, 3, 3])

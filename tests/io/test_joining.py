@@ -7,8 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from viewfuse.errors import InputError
-from viewfuse.io.describe import describe_views
-from viewfuse.io.read import read_covariates, read_views
+from viewfuse.io.annotations import read_covariates
+from viewfuse.io.read import read_views
+from viewfuse.report.describe import describe_views
 
 
 def test_overlap_is_described(frame):

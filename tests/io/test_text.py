@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from viewfuse.errors import InputError
-from viewfuse.io.cells import escape_cell, unescape_cell
 from viewfuse.io.read import read_views
+from viewfuse.io.tables.cells import escape_cell, unescape_cell
 
 FORMS = {
     "clean": lambda f: f.to_csv(),

@@ -9,7 +9,6 @@ import pytest
 
 import viewfuse as vf
 from viewfuse.datasets import make_views
-from viewfuse.numerics import device
 
 VIEWS = make_views(4000, 5, (10, 30))
 
@@ -32,10 +31,10 @@ def test_memory_maps_are_streamed_not_copied(tmp_path):
 
 
 def test_pytorch_agrees_with_numpy(estimator, monkeypatch):
-    pytest.importorskip("torch")
+    torch = pytest.importorskip("torch")
     expected = estimator(5, max_samples=1000).fit(VIEWS)
-    sent, send = [], device._tensor
-    monkeypatch.setattr(device, "_tensor", lambda array: sent.append(array.size) or send(array))
+    sent, send = [], torch.from_numpy
+    monkeypatch.setattr(torch, "from_numpy", lambda array: sent.append(array.size) or send(array))
     model = estimator(5, max_samples=1000, device="torch-cpu").fit(VIEWS)
     assert sum(sent) > np.prod(VIEWS.shape)
     assert isinstance(model.embedding_, np.ndarray)

@@ -10,9 +10,9 @@ from sklearn.metrics import roc_auc_score
 
 import viewfuse as vf
 from benchmarks.papers import plain_lre as plain
+from viewfuse._linalg import products as linalg_products
+from viewfuse._linalg.dense import polar, shrink_singular_values, unit_rows
 from viewfuse.methods.lre import estimator, solver
-from viewfuse.numerics import device
-from viewfuse.numerics.linalg import polar, shrink_singular_values, unit_rows
 
 K = 6
 
@@ -90,7 +90,7 @@ def test_view_order_rotations_and_row_blocks_do_not_matter(monkeypatch):
     rotated = [views[0] @ ortho_group.rvs(10, random_state=0), *views[1:]]
     for other in (views[::-1], rotated):
         np.testing.assert_allclose(products(solved(other)[1].latent), expected, atol=1e-9)
-    monkeypatch.setattr(device, "TASK_PRODUCTS", 1)
+    monkeypatch.setattr(linalg_products, "TASK_PRODUCTS", 1)
     np.testing.assert_allclose(products(solved(views)[1].latent), expected, atol=1e-9)
 
 

@@ -8,10 +8,10 @@ import viewfuse as vf
 from benchmarks.papers import plain_mvcge as plain
 from benchmarks.papers.inputs import dense
 from viewfuse import datasets
+from viewfuse._linalg.dense import polar
 from viewfuse.methods.mvcge.embedding import alternate, objective_value, smooth
 from viewfuse.methods.mvcge.graph import DenseGraph, Penalties, SparseGraph
 from viewfuse.methods.mvcge.kernels import GaussianKernel
-from viewfuse.numerics.linalg import polar
 
 N, K, COUNT = 40, 3, 6
 MILD, STRONG = Penalties(0.15, 0.05, 0.002), Penalties(0.15, 2.0, 1.0)

@@ -10,8 +10,8 @@ from sklearn.neighbors import NearestNeighbors
 
 import viewfuse as vf
 from viewfuse import plots
-from viewfuse.insight.sampling import rows_of_all_clusters
-from viewfuse.report.layout import map_points
+from viewfuse.explanation.sampling import rows_of_all_clusters
+from viewfuse.report.tsne import map_points
 
 NAME = r"$\x$"  # Matplotlib fails on this if it reads it as mathematics
 DATA = vf.datasets.make_views(150, 3, (4, 8), proportions=(3, 2, 1), absent=0.1)

@@ -58,7 +58,7 @@ def viewfuse(
 def demo(output: Output = Path("viewfuse-demo"), overwrite: Overwrite = False) -> None:
     """Cluster handwritten digits from four partial views, together and each alone."""
     with session(Machine()):
-        from viewfuse.io.results import RESULT_FILES, check_output
+        from viewfuse.report.tables import RESULT_FILES, check_output
 
         overwrite = overwrite or _holds_demo(output)
         check_output(output, overwrite=overwrite)
@@ -111,7 +111,7 @@ def cluster(
 ) -> None:
     """Cluster the samples, and write labels, markers, a model and a report."""
     with session(machine) as current:
-        from viewfuse.io.results import RESULT_FILES, check_output
+        from viewfuse.report.tables import RESULT_FILES, check_output
 
         inputs = files + reading.paths() + ([covariates] if covariates else [])
         check_output(output, overwrite=overwrite, inputs=inputs)
@@ -154,7 +154,7 @@ def predict(
 ) -> None:
     """Assign new samples to the clusters of a saved model."""
     with session(machine) as current:
-        from viewfuse.io.results import RESULT_FILES, check_prediction_output
+        from viewfuse.report.tables import RESULT_FILES, check_prediction_output
 
         model = model / "model.npz" if model.is_dir() else model
         check_prediction_output(output, overwrite, [model, *files, *reading.paths()])
@@ -187,8 +187,8 @@ def compare(
 ) -> None:
     """Run the four methods beside the plain baselines."""
     with session(machine) as current:
-        from viewfuse.io.atomic import check_folder
-        from viewfuse.io.results import COMPARISON_FILES, write_comparison
+        from viewfuse.persistence.atomic import check_folder
+        from viewfuse.report.tables import COMPARISON_FILES, write_comparison
 
         if output is not None:
             check_folder(output, COMPARISON_FILES, overwrite, [*files, *reading.paths()])

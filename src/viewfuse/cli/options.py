@@ -14,7 +14,7 @@ from typer import Argument, Option
 from viewfuse.errors import InputError
 
 if TYPE_CHECKING:
-    from viewfuse.views import Views
+    from viewfuse.data import Views
 
 Names = list[str] | None
 Files = Annotated[

@@ -17,7 +17,7 @@ from viewfuse.progress import log
 from viewfuse.report.wording import printable
 
 if TYPE_CHECKING:
-    from viewfuse.views import Views
+    from viewfuse.data import Views
 
 LOG_SECONDS = 5.0  # in a pipe, at most one line of progress in this time
 CONNECT_SECONDS = 10
@@ -56,8 +56,8 @@ class Session(logging.Handler):
     def read(self, files: list[Path], reading: Reading) -> "Views":
         """Read the files, and say what they hold before the work begins."""
         from viewfuse.cli.display import input_lines
-        from viewfuse.io.describe import describe_views
         from viewfuse.io.read import read_views
+        from viewfuse.report.describe import describe_views
 
         keywords = reading.keywords()
         keywords["lazy"] = reading.lazy or self.machine.scheduler is not None
@@ -112,8 +112,8 @@ def _show_progress(current: Session, stack: ExitStack) -> None:
 def _claim_machine(machine: Machine, stack: ExitStack) -> None:
     from threadpoolctl import threadpool_limits
 
+    from viewfuse._runtime.device import use_device
     from viewfuse.methods.core.parameters import one_of
-    from viewfuse.numerics.device import use_device
 
     one_of("cpu", "cuda").check("--device", machine.device)
     with use_device(machine.device):  # it refuses a missing GPU, and loads what must be limited

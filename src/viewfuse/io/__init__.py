@@ -1,1 +1,1 @@
-"""Reading users' files, and writing results and models."""
+"""Readers: from files to `Views`."""

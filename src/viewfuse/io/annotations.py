@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from viewfuse._runtime.types import Array
+from viewfuse.data import Views
+from viewfuse.data.frames import as_levels, as_numbers, texts
+from viewfuse.data.join import check_related, check_unique, positions
 from viewfuse.errors import InputError, quoted
 from viewfuse.io.formats import check_exists, read_file
 from viewfuse.io.request import Labels, Request, option
-from viewfuse.io.sheet import Sheet, as_ids, as_labels
-from viewfuse.numerics.types import Array
-from viewfuse.views import Views
-from viewfuse.views.frames import as_levels, as_numbers, texts
-from viewfuse.views.join import check_related, check_unique, positions
+from viewfuse.io.tables.sheet import Sheet, as_ids, as_labels
 
 ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
 
@@ -43,7 +43,7 @@ def annotation_sheet(path: Path, column: Sequence[str] = (), header: bool | None
     """The one table in a file. With several columns and no evident IDs, the first has the IDs."""
     check_exists(path)
     if path.suffix.lower() in (".h5ad", ".h5mu"):
-        from viewfuse.io.h5ad import read_obs
+        from viewfuse.io.singlecell.h5ad import read_obs
 
         obs = read_obs(path)
         rows, columns = np.arange(len(obs)) + 1, np.arange(obs.shape[1]) + 1
@@ -81,9 +81,9 @@ def sheet_labels(sheet: Sheet, column: Sequence[str]) -> Labels:
 
 
 def array_labels(path: Path, column: Sequence[str], n: int) -> Labels:
-    from viewfuse.io.arrays import npy_variables, npz_variables
-    from viewfuse.io.mat import mat_variables
-    from viewfuse.io.variables import stored_labels
+    from viewfuse.io.arrays.mat import mat_variables
+    from viewfuse.io.arrays.numpy_files import npy_variables, npz_variables
+    from viewfuse.io.arrays.variables import stored_labels
 
     load = {".mat": mat_variables, ".npy": npy_variables, ".npz": npz_variables}
     variables = load[path.suffix.lower()](path)

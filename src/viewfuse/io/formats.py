@@ -4,33 +4,35 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
+from viewfuse.data.join import Part
 from viewfuse.errors import InputError
 from viewfuse.io.request import COMPRESSED, Request
-from viewfuse.io.sheet import Sheet
-from viewfuse.views.join import Part
+from viewfuse.io.tables.sheet import Sheet
 
 _READERS = {
-    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat", ""], "delimited.read_delimited"),
-    **dict.fromkeys([".xlsx", ".xlsm"], "excel.read_excel"),
-    **dict.fromkeys([".parquet", ".pq"], "parquet.read_parquet"),
-    **dict.fromkeys([".h5ad", ".h5mu"], "h5ad.read_h5ad"),
-    ".npy": "arrays.read_npy",
-    ".npz": "arrays.read_npz",
-    ".mat": "mat.read_mat",
-    ".h5": "tenx.read_10x_h5",
-    ".mtx": "tenx.read_mtx",
-    ".zarr": "zarr_store.read_zarr",
+    **dict.fromkeys(
+        [".csv", ".tsv", ".tab", ".txt", ".dat", ""], "tables.delimited.read_delimited"
+    ),
+    **dict.fromkeys([".xlsx", ".xlsm"], "tables.excel.read_excel"),
+    **dict.fromkeys([".parquet", ".pq"], "tables.parquet.read_parquet"),
+    **dict.fromkeys([".h5ad", ".h5mu"], "singlecell.h5ad.read_h5ad"),
+    ".npy": "arrays.numpy_files.read_npy",
+    ".npz": "arrays.numpy_files.read_npz",
+    ".mat": "arrays.mat.read_mat",
+    ".h5": "singlecell.tenx.read_10x_h5",
+    ".mtx": "singlecell.tenx.read_mtx",
+    ".zarr": "arrays.zarr_store.read_zarr",
 }
 _FOLDER_MARKS = {
-    "zarr.json": "zarr_store.read_zarr",
-    ".z[ag]*": "zarr_store.read_zarr",
-    "*matrix.mtx*": "tenx.read_10x_folder",
-    "*.parquet": "parquet.read_parquet",
+    "zarr.json": "arrays.zarr_store.read_zarr",
+    ".z[ag]*": "arrays.zarr_store.read_zarr",
+    "*matrix.mtx*": "singlecell.tenx.read_10x_folder",
+    "*.parquet": "tables.parquet.read_parquet",
 }
 
 
 def read_file(path: Path, request: Request) -> Sequence[Sheet | Part]:
-    module, function = _reader(path).split(".")
+    module, function = _reader(path).rsplit(".", 1)
     return getattr(import_module(f"viewfuse.io.{module}"), function)(path, request)
 
 
@@ -56,6 +58,6 @@ def _reader(path: Path) -> str:
             f"{path} has the suffix {suffix!r}, which is not read. "
             f"Save it as one of {', '.join(filter(None, _READERS))}."
         )
-    if is_compressed and suffix != ".mtx" and not _READERS[suffix].startswith("delimited"):
+    if is_compressed and suffix != ".mtx" and not _READERS[suffix].endswith("read_delimited"):
         raise InputError(f"{path} is compressed, which only text files may be. Unpack it first.")
     return _READERS[suffix]

@@ -10,8 +10,8 @@ from typing import Any
 import psutil
 from scipy import sparse
 
+from viewfuse._runtime.types import Sparse
 from viewfuse.errors import InputError
-from viewfuse.numerics.types import Sparse
 
 MAX_SAMPLES = 2_000_000_000
 MAX_FEATURES = 20_000_000

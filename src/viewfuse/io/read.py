@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from viewfuse.data import Views
+from viewfuse.data.join import Part, join
 from viewfuse.errors import InputError, quoted
 from viewfuse.io import annotations
-from viewfuse.io.alignment import align, without_empty_rows
 from viewfuse.io.annotations import read_covariates
 from viewfuse.io.formats import read_file
 from viewfuse.io.limits import check_shape
 from viewfuse.io.request import Request, option, stem
-from viewfuse.io.sheet import Sheet, sheet_part, split_by_prefix
+from viewfuse.io.tables.alignment import align, without_empty_rows
+from viewfuse.io.tables.sheet import Sheet, sheet_part, split_by_prefix
 from viewfuse.progress import log
-from viewfuse.views import Views
-from viewfuse.views.join import Part, join
 
 __all__ = ["read_covariates", "read_views"]
 

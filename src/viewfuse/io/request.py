@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from viewfuse._runtime.types import Array
 from viewfuse.errors import InputError, quoted
-from viewfuse.numerics.types import Array
 
 COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from viewfuse.errors import InputError
-from viewfuse.insight.findings import Findings, explain
-from viewfuse.io import results
-from viewfuse.io.atomic import staged_folder
-from viewfuse.io.model import save
-from viewfuse.io.scverse import write_annotated_copy
 from viewfuse.methods.core.predictor import Assignment
+from viewfuse.persistence.atomic import staged_folder
+from viewfuse.persistence.model_file import save
 from viewfuse.progress import log
+from viewfuse.report import tables
+from viewfuse.report.findings import Findings, explain
 from viewfuse.report.page import render
+from viewfuse.report.scverse import write_annotated_copy
 
 
 def write_results(
@@ -55,15 +55,15 @@ def write_results(
     ...     write_results(ViewFuse(3).fit(views), views, folder)["n_clusters"]
     3
     """
-    results.check_output(folder, overwrite=overwrite, inputs=[annotate] if annotate else [])
+    tables.check_output(folder, overwrite=overwrite, inputs=[annotate] if annotate else [])
     copy_name = None if annotate is None else annotated_name(Path(annotate))
     findings = explain(model, X, **options)
-    summary = results.summary(findings, title)
+    summary = tables.summary(findings, title)
     page = render(findings, summary)
     log.info("Writing to %s", folder)
-    with staged_folder(Path(folder), results.RESULT_FILES, overwrite) as drafts:
+    with staged_folder(Path(folder), tables.RESULT_FILES, overwrite) as drafts:
         _write_tables(findings, drafts)
-        results.write_json(summary, drafts / "summary.json")
+        tables.write_json(summary, drafts / "summary.json")
         save(findings.model, drafts / "model.npz")
         (drafts / "report.html").write_text(page, encoding="utf-8")
         if annotate and copy_name:
@@ -74,7 +74,7 @@ def write_results(
 
 
 def annotated_name(source: Path) -> str:
-    if (name := f"annotated{source.suffix.lower()}") not in results.RESULT_FILES:
+    if (name := f"annotated{source.suffix.lower()}") not in tables.RESULT_FILES:
         raise InputError(f"{source} cannot be annotated. That takes an h5ad or h5mu file.")
     return name
 
@@ -82,5 +82,5 @@ def annotated_name(source: Path) -> str:
 def _write_tables(findings: Findings, folder: Path) -> None:
     model = findings.model
     assigned = Assignment(*(getattr(model, f"{field}_") for field in Assignment._fields))
-    results.write_labels(model, findings.views, assigned, folder / "labels.csv")
-    results.write_table(findings.markers, folder / "markers.csv")
+    tables.write_labels(model, findings.views, assigned, folder / "labels.csv")
+    tables.write_table(findings.markers, folder / "markers.csv")

@@ -13,10 +13,10 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.colors import to_hex
 
-from viewfuse.insight.findings import Findings
-from viewfuse.numerics.types import Array
+from viewfuse._runtime.types import Array
 from viewfuse.progress import log
 from viewfuse.report import plots, wording
+from viewfuse.report.findings import Findings
 from viewfuse.report.samples import MAP_ROWS, heat_map_height, shown_markers
 from viewfuse.report.style import INK, EditableFigure
 

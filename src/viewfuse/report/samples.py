@@ -8,20 +8,20 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from viewfuse._runtime.rows import take_rows
+from viewfuse._runtime.types import Array, as_dense
 from viewfuse.errors import InputError
-from viewfuse.insight import features
-from viewfuse.insight.findings import fitted_kinds
-from viewfuse.insight.sampling import numbered, rows_of_all_clusters
-from viewfuse.insight.scales import Scale, inspected_rows
-from viewfuse.insight.trust import check_has_labels, fitted_views
+from viewfuse.explanation.markers import markers as find_markers
+from viewfuse.explanation.sampling import numbered, rows_of_all_clusters
+from viewfuse.explanation.scales import Scale, inspected_rows
+from viewfuse.graph.affinity import adaptive_graph
+from viewfuse.graph.neighbours import neighbours
 from viewfuse.methods import MultiViewClustering
-from viewfuse.numerics.graphs import adaptive_graph
-from viewfuse.numerics.neighbours import neighbours
-from viewfuse.numerics.rows import take_rows
-from viewfuse.numerics.types import Array, as_dense
-from viewfuse.report.layout import map_points
+from viewfuse.report.findings import fitted_kinds
 from viewfuse.report.style import FAINT, INK, axes, cluster_colours, colour_bar, name_ticks
+from viewfuse.report.tsne import map_points
 from viewfuse.report.wording import printable
+from viewfuse.selection.stability import check_has_labels, fitted_views
 
 MAP_ROWS, HEAT_ROWS, GRAPH_ROWS, GRAPH_PIXELS = 4000, 600, 3000, 250
 MARKER_ROWS, MARKERS_PER_CLUSTER, MAX_MARKED_CLUSTERS = 24, 8, 100
@@ -103,7 +103,7 @@ def markers(
     alone = views.select(name)
     kind = fitted_kinds(model)[views.names.index(name)]
     if table is None:
-        table = features.markers(alone, model.labels_, preparation=kind)
+        table = find_markers(alone, model.labels_, preparation=kind)
     shown = shown_markers(table, name)
     if shown.empty:
         raise InputError(f"No feature of view {name!r} differs between clusters.")

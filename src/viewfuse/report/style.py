@@ -12,7 +12,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from viewfuse.numerics.types import Array
+from viewfuse._runtime.types import Array
 from viewfuse.report.wording import printable
 
 # Petroff's ten colours, which stay apart under the common kinds of colour blindness.

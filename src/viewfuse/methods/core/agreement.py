@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from viewfuse.numerics.device import gram
-from viewfuse.numerics.linalg import TINY
-from viewfuse.numerics.types import Array
+from viewfuse._linalg.dense import TINY
+from viewfuse._linalg.products import gram
+from viewfuse._runtime.types import Array
 
 
 def agreement_weights(views: Sequence[Array]) -> Array:

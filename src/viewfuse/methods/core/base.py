@@ -15,7 +15,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from viewfuse._runtime.device import TORCH_DEVICES, use_device
+from viewfuse._runtime.rows import map_rows
+from viewfuse._runtime.threads import claim_cores
+from viewfuse._runtime.types import Array, Sparse
+from viewfuse.data import Views, as_views
+from viewfuse.data.schema import Schema, Source
 from viewfuse.errors import InputError
+from viewfuse.graph.affinity import adaptive_graph
+from viewfuse.graph.neighbours import neighbours
 from viewfuse.methods.core.cluster_count import KChoice, axes_needed, choose_k
 from viewfuse.methods.core.fusion import Fusion
 from viewfuse.methods.core.judge import JUDGING_NEIGHBOURS, Judge
@@ -23,18 +31,10 @@ from viewfuse.methods.core.parameters import Grid, Rule, list_of, one_of, view_k
 from viewfuse.methods.core.predictor import Assignment, Predictor, check_every_sample_has_a_view
 from viewfuse.methods.core.regression import Regression
 from viewfuse.methods.core.sample import Sample
-from viewfuse.methods.core.schema import Schema, Source
 from viewfuse.methods.core.training import Learned, Training
 from viewfuse.methods.core.voters import Voters
-from viewfuse.numerics.device import TORCH_DEVICES, use_device
-from viewfuse.numerics.graphs import adaptive_graph
-from viewfuse.numerics.neighbours import neighbours
-from viewfuse.numerics.rows import map_rows
-from viewfuse.numerics.threads import claim_cores
-from viewfuse.numerics.types import Array, Sparse
-from viewfuse.prepare import GENTLE, Preparation, Preset, Recipe
+from viewfuse.preprocess import GENTLE, Preparation, Preset, Recipe
 from viewfuse.progress import log
-from viewfuse.views import Views, as_views
 
 MAX_CLUSTERS = 1000
 MAX_VIEWS = 200

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from viewfuse._linalg.dense import TINY, descending_eigh, soft_normalise
+from viewfuse._linalg.distances import nearest
+from viewfuse._linalg.products import gram, project, squared_norms
+from viewfuse._runtime.threads import in_parallel
+from viewfuse._runtime.types import Array
+from viewfuse.cluster.agglomeration import agglomerate
+from viewfuse.cluster.kmeans import group_means
+from viewfuse.graph.affinity import adaptive_graph
+from viewfuse.graph.neighbours import neighbours
 from viewfuse.methods.core.fusion import Fusion
 from viewfuse.methods.core.judge import modularity
 from viewfuse.methods.core.regression import Regression
 from viewfuse.metrics import score
-from viewfuse.numerics.device import gram, nearest, project, squared_norms
-from viewfuse.numerics.graphs import adaptive_graph
-from viewfuse.numerics.kmeans import group_means
-from viewfuse.numerics.linalg import TINY, descending_eigh, even_lengths
-from viewfuse.numerics.merging import merged_partitions
-from viewfuse.numerics.neighbours import neighbours
-from viewfuse.numerics.threads import in_parallel
-from viewfuse.numerics.types import Array
 
 SAMPLE_ROWS = 4096
 MIN_MEAN_SIZE = 6
@@ -114,7 +115,7 @@ class _Tree:
         self._points = self._leading(GRAPH_AXES)
         self.lists, squares = neighbours(self._points, GRAPH_NEIGHBOURS + 1)
         self.graph = adaptive_graph(self.lists, squares)
-        partitions = merged_partitions(self.graph, self._points, counts)
+        partitions = agglomerate(self.graph, self._points, counts)
         self.labels = dict(zip(counts, partitions, strict=True))
 
     def modularity(self, k: int) -> float:
@@ -136,7 +137,7 @@ class _Tree:
 
     def _leading(self, count: int) -> Array:
         points = self.scores[:, :count]
-        return even_lengths(points / np.sqrt(squared_norms(points).mean() + TINY), self.softening)
+        return soft_normalise(points / np.sqrt(squared_norms(points).mean() + TINY), self.softening)
 
 
 class _Survey:

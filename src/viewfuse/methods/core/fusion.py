@@ -6,20 +6,20 @@ from functools import cached_property
 
 import numpy as np
 
-from viewfuse.methods.core.agreement import column_blocks, view_agreement, weights_from
-from viewfuse.methods.core.sample import Sample
-from viewfuse.numerics.device import gram, project
-from viewfuse.numerics.linalg import (
+from viewfuse._linalg.dense import (
     TINY,
     descending_eigh,
-    even_lengths,
     fix_signs,
     mean_eigenvalue,
     row_norms,
+    soft_normalise,
 )
-from viewfuse.numerics.threads import in_parallel
-from viewfuse.numerics.types import Array, Table
-from viewfuse.prepare import GENTLE, Preparation, kind_of
+from viewfuse._linalg.products import gram, project
+from viewfuse._runtime.threads import in_parallel
+from viewfuse._runtime.types import Array, Table
+from viewfuse.methods.core.agreement import column_blocks, view_agreement, weights_from
+from viewfuse.methods.core.sample import Sample
+from viewfuse.preprocess import GENTLE, Preparation, kind_of
 
 VIEW_COMPONENTS = 100
 ALL_COMPONENTS = 1600  # with more than 16 views, each keeps fewer
@@ -102,7 +102,7 @@ class Fusion:
 
     @cached_property
     def softening(self) -> float:
-        """For `even_lengths`: in few dimensions a row's length is signal, in many a nuisance."""
+        """For `soft_normalise`: in few dimensions a row's length is signal, in many a nuisance."""
         covariance = self.covariance.astype(float)
         dimensions = (np.trace(covariance) ** 2 + TINY) / (np.sum(covariance**2) + TINY)
         return float(FEW_DIMENSIONS / dimensions) ** 4
@@ -124,7 +124,7 @@ class Fusion:
     def places(self, codes: Array) -> Array:
         """Positions along the shared axes, at about unit length."""
         variance = np.sum(self.axes * (self.covariance @ self.axes)) + 1e-12
-        return even_lengths(project(codes, self.axes / np.sqrt(variance)), self.softening)
+        return soft_normalise(project(codes, self.axes / np.sqrt(variance)), self.softening)
 
     def disagreement(self, codes: Array, present: Array) -> Array:
         """1 - the cosine between where a view alone puts a sample and where the others do."""

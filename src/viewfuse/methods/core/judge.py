@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import entr
 
+from viewfuse._runtime.compilation import compiled
+from viewfuse._runtime.types import Array
 from viewfuse.methods.core.regression import Regression
-from viewfuse.numerics.kernels import compiled
-from viewfuse.numerics.types import Array
 
 JUDGING_NEIGHBOURS = 10
 COHESION, PREDICTABILITY, EVENNESS = 0.5, 0.15, 0.28

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from viewfuse.data import Views
 from viewfuse.errors import InputError
-from viewfuse.prepare import KINDS
-from viewfuse.views import Views
+from viewfuse.preprocess import KINDS
 
 Grid = Mapping[str, Sequence[Any]]  # for each parameter, the values to try
 

@@ -8,16 +8,16 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
+from viewfuse._runtime.device import preferred_block_rows, use_device
+from viewfuse._runtime.rows import map_rows
+from viewfuse._runtime.types import Array, Table
+from viewfuse.data import Views
+from viewfuse.data.checks import sample_name
+from viewfuse.data.schema import Schema, Source
 from viewfuse.errors import InputError
 from viewfuse.methods.core.fusion import Fusion
 from viewfuse.methods.core.sample import without_blanks
-from viewfuse.methods.core.schema import Schema, Source
 from viewfuse.methods.core.voters import Voters
-from viewfuse.numerics.device import preferred_block_rows, use_device
-from viewfuse.numerics.rows import map_rows
-from viewfuse.numerics.types import Array, Table
-from viewfuse.views import Views
-from viewfuse.views.checks import sample_name
 
 
 class Rows(NamedTuple):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from viewfuse.numerics.device import gram, project, squared_norms
-from viewfuse.numerics.kmeans import group_means, lloyd
-from viewfuse.numerics.linalg import mean_eigenvalue, unit_rows, whitening
-from viewfuse.numerics.types import Array
+from viewfuse._linalg.dense import mean_eigenvalue, unit_rows, whitening
+from viewfuse._linalg.products import gram, project, squared_norms
+from viewfuse._runtime.types import Array
+from viewfuse.cluster.kmeans import group_means, lloyd
 
 SCORE_RIDGE, REFINE_RIDGE = 0.1, 1.0  # in units of the mean eigenvalue of the codes
 REFINE_ROUNDS = 6

@@ -6,13 +6,13 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse
 
+from viewfuse._runtime.rows import map_rows, take_rows
+from viewfuse._runtime.threads import in_parallel
+from viewfuse._runtime.types import Array, Table, as_sparse
+from viewfuse.data import Views
+from viewfuse.data.hashing import hash_rows, scramble
 from viewfuse.errors import InputError
-from viewfuse.numerics.hashing import hash_rows, scramble
-from viewfuse.numerics.rows import map_rows, take_rows
-from viewfuse.numerics.threads import in_parallel
-from viewfuse.numerics.types import Array, Table, as_sparse
-from viewfuse.prepare.kinds import is_mostly_zero
-from viewfuse.views import Views
+from viewfuse.preprocess.kinds import is_mostly_zero
 
 GLANCED_ROWS = 64  # enough to choose a storage, which never changes a result
 MIN_BLANK_ROWS, MIN_BLANK_SHARE = 10, 0.02

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from viewfuse._linalg.distances import nearest
+from viewfuse._runtime.threads import in_parallel
+from viewfuse._runtime.types import Array, Table
+from viewfuse.graph.affinity import from_lists
 from viewfuse.methods.core.fusion import Fusion
 from viewfuse.methods.core.predictor import Encoder, Rows
 from viewfuse.methods.core.sample import Sample
-from viewfuse.numerics.device import nearest
-from viewfuse.numerics.graphs import from_lists
-from viewfuse.numerics.threads import in_parallel
-from viewfuse.numerics.types import Array, Table
-from viewfuse.prepare import Preparation, Preset
+from viewfuse.preprocess import Preparation, Preset
 
 DONORS = 5
 MAX_DONOR_ROWS = 8192

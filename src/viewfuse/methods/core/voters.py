@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from viewfuse.numerics.device import largest, nearest, project, squared_norms
-from viewfuse.numerics.kmeans import group_means, lloyd
-from viewfuse.numerics.linalg import TINY
-from viewfuse.numerics.threads import in_parallel
-from viewfuse.numerics.types import Array
+from viewfuse._linalg.dense import TINY
+from viewfuse._linalg.distances import nearest
+from viewfuse._linalg.products import project, squared_norms
+from viewfuse._linalg.top_k import largest
+from viewfuse._runtime.threads import in_parallel
+from viewfuse._runtime.types import Array
+from viewfuse.cluster.kmeans import group_means, lloyd
 
 DISTANCE_BUDGET = 2**28  # samples times voters; it keeps labelling linear in the samples
 MIN_VOTERS = 1024

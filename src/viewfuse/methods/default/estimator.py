@@ -5,14 +5,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from viewfuse._runtime.types import Array
+from viewfuse.data import Views
 from viewfuse.errors import InputError
 from viewfuse.methods.core.base import MultiViewClustering
 from viewfuse.methods.core.parameters import Rule, list_of, number, one_of, per_view
 from viewfuse.methods.core.training import Learned, Training
 from viewfuse.methods.default.search import CUTS, SPACES, search
 from viewfuse.methods.default.spaces import Space
-from viewfuse.numerics.types import Array
-from viewfuse.views import Views
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

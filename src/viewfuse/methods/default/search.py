@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from viewfuse._linalg.dense import unit_rows
+from viewfuse._runtime.threads import in_parallel, side_by_side
+from viewfuse._runtime.types import Array, Sparse
+from viewfuse.cluster.agglomeration import agglomerate
+from viewfuse.cluster.kmeans import kmeans
+from viewfuse.cluster.spectral import spectral_embedding
+from viewfuse.graph.affinity import adaptive_graph
+from viewfuse.graph.neighbours import neighbours
 from viewfuse.methods.core.judge import Judge
 from viewfuse.methods.core.regression import REFINE_RIDGE, Regression
 from viewfuse.methods.core.training import Training
 from viewfuse.methods.default.spaces import Space, SpaceMaker
-from viewfuse.numerics.graphs import adaptive_graph, spectral_embedding
-from viewfuse.numerics.kmeans import kmeans
-from viewfuse.numerics.linalg import unit_rows
-from viewfuse.numerics.merging import merged_partitions
-from viewfuse.numerics.neighbours import neighbours
-from viewfuse.numerics.threads import in_parallel, side_by_side
-from viewfuse.numerics.types import Array, Sparse
 from viewfuse.progress import log
 
 SPACES = ("shared", "directional", "plain", "local")
@@ -100,7 +101,7 @@ def _layouts(training: Training, spaces: tuple[str, ...]) -> dict[str, Layout]:
 def _cut(layout: Layout, cut: str, k: int, rng: np.random.Generator) -> Array:
     points = layout.points
     if cut == "merging":
-        return next(merged_partitions(layout.graph, points, [k]))
+        return next(agglomerate(layout.graph, points, [k]))
     effort = 120  # restarts times clusters
     if cut == "spectral":  # its points are nearly clustered already
         effort //= 3

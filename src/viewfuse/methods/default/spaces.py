@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from viewfuse.methods.core.fusion import WHITEN, Fusion, shared_axes
-from viewfuse.methods.core.predictor import Rows
-from viewfuse.numerics.device import gram, project
-from viewfuse.numerics.eigen import leading_axes
-from viewfuse.numerics.linalg import (
+from viewfuse._linalg.dense import (
     TINY,
-    even_lengths,
     fix_signs,
     mean_eigenvalue,
+    soft_normalise,
     unit_rows,
     whitening,
 )
-from viewfuse.numerics.types import Array
+from viewfuse._linalg.eigen import leading_axes
+from viewfuse._linalg.products import gram, project
+from viewfuse._runtime.types import Array
+from viewfuse.methods.core.fusion import WHITEN, Fusion, shared_axes
+from viewfuse.methods.core.predictor import Rows
 
 MIN_DIRECTION_COMPONENTS = 10
 PLAIN_DIMENSIONS = 64
@@ -38,7 +38,7 @@ class Space:
     def __call__(self, rows: Rows) -> Array:
         points = project(_with_directions(rows.codes, self.directions), self.matrix)
         points -= self.shift
-        return points if self.softening is None else even_lengths(points, self.softening)
+        return points if self.softening is None else soft_normalise(points, self.softening)
 
 
 class SpaceMaker:

@@ -6,19 +6,19 @@ from typing import ClassVar
 
 import numpy as np
 
+from viewfuse._linalg.dense import scale_rows, shrink_rows, unit_rows
+from viewfuse._linalg.products import project
+from viewfuse._runtime.rows import map_rows
+from viewfuse._runtime.types import Array
+from viewfuse.cluster.kmeans import kmeans
+from viewfuse.cluster.spectral import spectral_labels
 from viewfuse.methods.core.base import MultiViewClustering
 from viewfuse.methods.core.parameters import Grid, Rule, number, one_of, whole
 from viewfuse.methods.core.predictor import Rows
 from viewfuse.methods.core.training import Learned, Training
 from viewfuse.methods.core.voters import Voters
 from viewfuse.methods.lre import solver
-from viewfuse.numerics.device import project
-from viewfuse.numerics.graphs import spectral_labels
-from viewfuse.numerics.kmeans import kmeans
-from viewfuse.numerics.linalg import scale_rows, shrink_rows, unit_rows
-from viewfuse.numerics.rows import map_rows
-from viewfuse.numerics.types import Array
-from viewfuse.prepare import Preparation, Preset, Recipe, make_preset
+from viewfuse.preprocess import Preparation, Preset, Recipe, make_preset
 
 ERROR_ROUNDS = 10  # fixed, so that a row's embedding does not depend on its batch
 MAX_KMEANS_CLUSTERS = 10

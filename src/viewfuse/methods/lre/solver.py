@@ -12,10 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import rel_entr, softmax
 
-from viewfuse.errors import InputError
-from viewfuse.methods.core.agreement import agreement_weights, column_blocks
-from viewfuse.numerics.device import gram, project, squared_norms
-from viewfuse.numerics.linalg import (
+from viewfuse._linalg.dense import (
     descending_eigh,
     fix_signs,
     polar,
@@ -23,7 +20,10 @@ from viewfuse.numerics.linalg import (
     shrink_rows,
     shrink_singular_values,
 )
-from viewfuse.numerics.types import Array
+from viewfuse._linalg.products import gram, project, squared_norms
+from viewfuse._runtime.types import Array
+from viewfuse.errors import InputError
+from viewfuse.methods.core.agreement import agreement_weights, column_blocks
 from viewfuse.progress import steps
 
 MU_START, MU_GROWTH, MU_MAX = 1e-4, 1.2, 1.0  # the penalty of ALM-ADM; see `_SplitStep`

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
+from viewfuse._linalg.dense import polar
+from viewfuse._linalg.products import gram, project, squared_norms
+from viewfuse._runtime.types import Array, Table
+from viewfuse.cluster.spectral import spectral_embedding
+from viewfuse.graph.affinity import symmetric
 from viewfuse.methods.mvcge.graph import Graph, Penalties
-from viewfuse.numerics.device import gram, project, squared_norms
-from viewfuse.numerics.graphs import spectral_embedding, symmetric
-from viewfuse.numerics.linalg import polar
-from viewfuse.numerics.types import Array, Table
 from viewfuse.progress import steps
 
 ROTATION_ROUNDS = 30

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from viewfuse._linalg.dense import unit_rows
+from viewfuse._linalg.products import project
+from viewfuse._runtime.rows import map_rows
+from viewfuse._runtime.types import Array, Table, as_dense
+from viewfuse.graph.affinity import from_lists
 from viewfuse.methods.core.predictor import Rows
 from viewfuse.methods.mvcge.graph import BLOCK_ROWS, express, mean_graph, shortlist
 from viewfuse.methods.mvcge.kernels import GaussianKernel, GivenKernel
-from viewfuse.numerics.device import project
-from viewfuse.numerics.graphs import from_lists
-from viewfuse.numerics.linalg import unit_rows
-from viewfuse.numerics.rows import map_rows
-from viewfuse.numerics.types import Array, Table, as_dense
-from viewfuse.prepare import Preparation
+from viewfuse.preprocess import Preparation
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from typing import ClassVar
 import numpy as np
 from sklearn.utils import Tags
 
+from viewfuse._runtime.types import Array, Table
+from viewfuse.data import Views
 from viewfuse.errors import InputError
 from viewfuse.methods.core.base import MultiViewClustering
 from viewfuse.methods.core.parameters import Grid, Rule, number, one_of, whole
@@ -15,10 +17,8 @@ from viewfuse.methods.mvcge.embedding import alternate, rotated_start
 from viewfuse.methods.mvcge.encoder import GraphEncoder, KernelEncoder, dense_columns
 from viewfuse.methods.mvcge.graph import DenseGraph, Graph, Penalties, SparseGraph, mean_graph
 from viewfuse.methods.mvcge.kernels import GaussianKernel, GivenKernel
-from viewfuse.numerics.types import Array, Table
-from viewfuse.prepare import Preparation
-from viewfuse.prepare.kinds import has_negatives
-from viewfuse.views import Views
+from viewfuse.preprocess import Preparation
+from viewfuse.preprocess.kinds import has_negatives
 
 MAX_DENSE_SAMPLES = 10_000
 MAX_CACHED_VALUES = 2**31

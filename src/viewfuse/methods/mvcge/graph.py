@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
+from viewfuse._linalg.products import squared_norms
+from viewfuse._linalg.top_k import largest
+from viewfuse._runtime.compilation import compiled
+from viewfuse._runtime.rows import map_rows
+from viewfuse._runtime.types import Array, Sparse, Table, with_values
+from viewfuse.graph.affinity import from_lists
 from viewfuse.methods.mvcge.kernels import Kernel
-from viewfuse.numerics.device import largest, squared_norms
-from viewfuse.numerics.graphs import from_lists
-from viewfuse.numerics.kernels import compiled
-from viewfuse.numerics.rows import map_rows
-from viewfuse.numerics.types import Array, Sparse, Table, with_values
 
 BLOCK_ROWS = 512
 SETTLED, MAX_SWEEPS = 1e-6, 200

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from viewfuse._linalg.distances import nearest
+from viewfuse._linalg.products import squared_norms
+from viewfuse._linalg.top_k import largest
+from viewfuse._runtime.compilation import compiled
+from viewfuse._runtime.types import Array, Table, as_dense
 from viewfuse.errors import InputError
-from viewfuse.numerics.device import largest, nearest, squared_norms
-from viewfuse.numerics.kernels import compiled
-from viewfuse.numerics.neighbours import neighbours
-from viewfuse.numerics.types import Array, Table, as_dense
-from viewfuse.prepare.kinds import INSPECTED_ROWS
+from viewfuse.graph.neighbours import neighbours
+from viewfuse.preprocess.kinds import INSPECTED_ROWS
 
 # A prepared view has total variance 1, so its mean squared distance M is 2; the kernel is
 # exp(-d^2 / 2M).

@@ -8,7 +8,14 @@ from typing import ClassVar
 
 import numpy as np
 
+from viewfuse._linalg.dense import scale_rows, unit_rows
+from viewfuse._linalg.products import project
+from viewfuse._runtime.threads import in_parallel
+from viewfuse._runtime.types import Array, Sparse, Table
+from viewfuse.cluster.kmeans import kmeans
+from viewfuse.cluster.spectral import spectral_labels
 from viewfuse.errors import InputError
+from viewfuse.graph.affinity import local_order
 from viewfuse.methods.core.base import MultiViewClustering
 from viewfuse.methods.core.parameters import Grid, Rule, list_of, number, one_of, whole
 from viewfuse.methods.core.predictor import Rows
@@ -16,14 +23,8 @@ from viewfuse.methods.core.training import Learned, Training
 from viewfuse.methods.mvdale.consensus import fine_tune
 from viewfuse.methods.mvdale.pretraining import Factors, joined, pretrain
 from viewfuse.methods.mvdale.updates import Input, Network, net_graph
-from viewfuse.numerics.device import project
-from viewfuse.numerics.graphs import local_order, spectral_labels
-from viewfuse.numerics.kmeans import kmeans
-from viewfuse.numerics.linalg import scale_rows, unit_rows
-from viewfuse.numerics.threads import in_parallel
-from viewfuse.numerics.types import Array, Sparse, Table
-from viewfuse.prepare import Preparation, Preset, Recipe, make_preset
-from viewfuse.prepare.kinds import has_negatives
+from viewfuse.preprocess import Preparation, Preset, Recipe, make_preset
+from viewfuse.preprocess.kinds import has_negatives
 
 
 @dataclass(frozen=True)

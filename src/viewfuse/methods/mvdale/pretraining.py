@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from viewfuse._linalg.dense import TINY
+from viewfuse._linalg.eigen import principal_axes
+from viewfuse._linalg.products import MAX_SPARSE_FILL, gram, project
+from viewfuse._runtime.rows import map_rows
+from viewfuse._runtime.types import Array, Table, as_dense, as_sparse
 from viewfuse.methods.mvdale.updates import Input, multiply
-from viewfuse.numerics.device import MAX_SPARSE_FILL, gram, project
-from viewfuse.numerics.eigen import principal_axes
-from viewfuse.numerics.linalg import TINY
-from viewfuse.numerics.rows import map_rows
-from viewfuse.numerics.types import Array, Table, as_dense, as_sparse
 from viewfuse.progress import steps
 
 BASIS_ROWS = 4096  # the bases settle on this many rows; H then follows for the rest

@@ -13,12 +13,13 @@ from functools import reduce
 import numpy as np
 from scipy import sparse
 
-from viewfuse.numerics.device import gram, preferred_block_rows, project, squared_norms
-from viewfuse.numerics.graphs import from_lists
-from viewfuse.numerics.kernels import compiled
-from viewfuse.numerics.neighbours import neighbours
-from viewfuse.numerics.rows import sum_rows
-from viewfuse.numerics.types import Array, Sparse, Table
+from viewfuse._linalg.products import gram, project, squared_norms
+from viewfuse._runtime.compilation import compiled
+from viewfuse._runtime.device import preferred_block_rows
+from viewfuse._runtime.rows import sum_rows
+from viewfuse._runtime.types import Array, Sparse, Table
+from viewfuse.graph.affinity import from_lists
+from viewfuse.graph.neighbours import neighbours
 
 FLOOR = 1e-12  # a factor at 0 would stay there, and subnormal numbers are slow
 EPSILON = 1e-24

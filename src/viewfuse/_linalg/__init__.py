@@ -1,0 +1,1 @@
+"""Matrix products, eigenvectors and small dense helpers."""

@@ -1,0 +1,1 @@
+"""How work runs: array types, devices, row blocks, threads and compilation."""

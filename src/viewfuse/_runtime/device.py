@@ -1,0 +1,57 @@
+"""Where the heavy products run: on NumPy, or on a PyTorch device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from viewfuse._runtime.types import Array
+from viewfuse.errors import InputError, import_extra
+
+# "torch-cpu" runs the card's code on the processor, to test it where there is no card.
+TORCH_DEVICES = {"cuda": "cuda", "torch-cpu": "cpu"}
+TASK_PRODUCTS = 2**24  # enough multiplications to be worth a thread
+CARD_ROWS = 2**16
+
+
+_torch_device: ContextVar[str | None] = ContextVar("torch_device", default=None)
+
+
+@contextmanager
+def use_device(device: str) -> Iterator[None]:
+    """Run the primitives on "cpu" or "cuda" within this block."""
+    if device in TORCH_DEVICES:
+        torch = import_extra("torch", "gpu")
+        if device == "cuda" and not torch.cuda.is_available():
+            raise InputError(
+                "The device is 'cuda', but PyTorch finds no GPU. Use the device 'cpu', or check "
+                "the driver and that PyTorch is a CUDA build."
+            )
+    token = _torch_device.set(TORCH_DEVICES.get(device))
+    try:
+        yield
+    finally:
+        _torch_device.reset(token)
+
+
+def preferred_block_rows() -> int | None:
+    """A card wants far larger blocks than a processor's cache does."""
+    return CARD_ROWS if _torch_device.get() == "cuda" else None
+
+
+def is_worth_torch(products: int) -> bool:
+    """A small product is done before it would have reached a card."""
+    device = _torch_device.get()
+    return device == "cpu" or (device == "cuda" and products >= TASK_PRODUCTS)
+
+
+def to_tensor(array: Array) -> Any:
+    import torch
+
+    return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(_torch_device.get())
+
+
+def from_tensor(tensor: Any) -> Array:
+    return np.asarray(tensor.cpu().numpy())

@@ -1,0 +1,108 @@
+"""Drivers that run a function over blocks of rows, on local threads or on Dask."""
+
+import threading
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from viewfuse._runtime.threads import in_parallel
+from viewfuse._runtime.types import Array, Table
+from viewfuse.progress import log
+
+BLOCK_VALUES = 2**21  # a block and its temporaries stay in the processor's cache
+SUBTOTALS = 16  # fixed, so that rounding does not depend on the number of threads
+MANY_BLOCKS = 100  # progress is worth reporting from here on
+
+
+def is_dask(table: Table) -> bool:
+    return hasattr(table, "__dask_graph__")
+
+
+def map_rows(function: Callable[..., Any], *tables: Table, block_rows: int | None = None) -> Any:
+    """Call `function(*blocks)` on matching row blocks and stack what it returns.
+
+    The function returns an array, or a tuple of arrays, with one row for each row it was given.
+    """
+    if any(map(is_dask, tables)):
+        parts = _on_dask(map_rows, function, tables, block_rows)
+        if isinstance(parts[0], tuple):
+            return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
+        return np.concatenate(parts)
+
+    blocks = _blocks(tables, block_rows)
+    if len(blocks) == 1:
+        return function(*tables)
+    outputs: list[Array] = []
+    lock = threading.Lock()
+
+    def fill(rows: slice) -> bool:
+        result = function(*(table[rows] for table in tables))
+        parts = result if isinstance(result, tuple) else (result,)
+        with lock:
+            if not outputs:
+                outputs.extend(np.empty((blocks[-1].stop, *p.shape[1:]), p.dtype) for p in parts)
+        for output, part in zip(outputs, parts, strict=True):
+            output[rows] = part
+        if len(blocks) >= MANY_BLOCKS:
+            log.info("Row %d of %d", rows.stop, blocks[-1].stop)
+        return isinstance(result, tuple)
+
+    returns_tuple = in_parallel(fill, blocks)[0]
+    return tuple(outputs) if returns_tuple else outputs[0]
+
+
+def sum_rows(function: Callable[..., Any], *tables: Table, block_rows: int | None = None) -> Any:
+    """Call `function(*blocks)` on matching row blocks and add up the arrays it returns."""
+    if any(map(is_dask, tables)):
+        return reduce(np.add, _on_dask(sum_rows, function, tables, block_rows))
+
+    def subtotal(blocks: list[slice]) -> Any:
+        return reduce(np.add, (function(*(table[rows] for table in tables)) for rows in blocks))
+
+    blocks = _blocks(tables, block_rows)
+    shares = [blocks[start::SUBTOTALS] for start in range(min(SUBTOTALS, len(blocks)))]
+    return reduce(np.add, in_parallel(subtotal, shares))
+
+
+def take_rows(table: Table, rows: Array) -> Table:
+    """The chosen rows, in memory, in the order given."""
+    if not is_dask(table):
+        return table[rows]
+    order = np.argsort(rows)  # in file order, each chunk is read once
+    return table[rows[order]].compute()[np.argsort(order)]
+
+
+def _blocks(tables: tuple[Table, ...], block_rows: int | None) -> list[slice]:
+    n = tables[0].shape[0]
+    if block_rows is None:
+        values = sum(table.nnz if sparse.issparse(table) else table.size for table in tables)
+        block_rows = int(np.clip(BLOCK_VALUES * n // max(values, 1), 64, 4096))
+    return [slice(start, min(start + block_rows, n)) for start in range(0, max(n, 1), block_rows)]
+
+
+def _on_dask(
+    driver: Callable[..., Any],
+    function: Callable[..., Any],
+    tables: tuple[Table, ...],
+    block_rows: int | None,
+) -> list[Any]:
+    """Run the local driver on each chunk of rows, wherever that chunk lives."""
+    import dask
+    import dask.array
+
+    row_chunks = max(filter(is_dask, tables), key=lambda table: table.size).chunks[0]
+    bounds = np.cumsum([0, *row_chunks])
+
+    def chunks(table: Table) -> list[Any]:
+        if is_dask(table):
+            shape = (row_chunks, *[-1] * (table.ndim - 1))
+            return list(table.rechunk(shape).to_delayed().ravel())
+        return [table[bounds[i] : bounds[i + 1]] for i in range(len(row_chunks))]
+
+    shared = dask.delayed(function, traverse=False)  # sent once, not with each chunk
+    by_chunk = zip(*map(chunks, tables), strict=True)
+    tasks = (dask.delayed(driver)(shared, *blocks, block_rows=block_rows) for blocks in by_chunk)
+    return list(dask.compute(*tasks))

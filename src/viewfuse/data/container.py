@@ -1,0 +1,165 @@
+"""`Views`: tables that describe the same samples, row for row."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from viewfuse._runtime.types import Array, Table
+from viewfuse.data.checks import as_table, rows_with_values
+from viewfuse.errors import InputError
+
+
+class Views:
+    """Feature tables whose rows are the same samples, in the same order.
+
+    Parameters
+    ----------
+    tables : list or dict of (n_samples, n_features) arrays or sparse matrices
+        They are not copied. The keys of a dict name the views.
+    names : list of str, optional
+        By default "view0", "view1" and so on.
+    ids : (n_samples,) array of str, optional
+    features : list, optional
+        For each view its feature names, or None.
+    present : (n_samples, n_views) array of bool, optional
+        False where a sample lacks a view. A row that is all NaN is absent in any case.
+    truth : (n_samples,) array, optional
+        Known labels, None or NaN where unknown. They are for scoring; no method sees them.
+    notes : list of str
+        What a reader decided or left out, for the user to see.
+
+    Examples
+    --------
+    >>> views = Views({"rna": np.ones((4, 3)), "protein": np.ones((4, 2))})
+    >>> views.shape, views[:2].shape
+    ((4, 5), (2, 5))
+    """
+
+    def __init__(
+        self,
+        tables: Sequence[Table] | Mapping[str, Table],
+        *,
+        names: Sequence[str] | None = None,
+        ids: ArrayLike | None = None,
+        features: Sequence[ArrayLike | None] | None = None,
+        present: ArrayLike | None = None,
+        truth: ArrayLike | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        if isinstance(tables, Mapping):
+            names, tables = list(tables), list(tables.values())
+        if not len(tables):
+            raise InputError("There are no views. Give at least one table of samples by features.")
+        self.names = tuple(map(str, default_names(len(tables)) if names is None else names))
+        _check_length("names", self.names, len(tables), "views")
+        _check_unique("The view name", self.names)
+        self.tables = tuple(map(as_table, tables, self.names))
+        self._check_row_counts()
+
+        self.ids = None if ids is None else _as_text(ids)
+        if self.ids is not None:
+            _check_length("ids", self.ids, len(self), "samples")
+            _check_unique("The sample ID", self.ids)
+        self.truth = None if truth is None else np.asarray(truth)
+        if self.truth is not None:
+            _check_length("truth", self.truth, len(self), "samples")
+        self.features = self._checked_features(features or [None] * len(tables))
+        self.notes = tuple(notes)
+
+        columns = zip(self.tables, self.names, self.features, strict=True)
+        self.present = np.column_stack([rows_with_values(*view, self.ids) for view in columns])
+        if present is not None:
+            if np.shape(present) != self.present.shape:
+                raise InputError(
+                    f"`present` has shape {np.shape(present)}. Give one row for each sample and "
+                    f"one column for each view: {self.present.shape}."
+                )
+            self.present &= np.asarray(present, bool)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Samples, and features in all views together."""
+        return len(self), sum(table.shape[1] for table in self.tables)
+
+    def __len__(self) -> int:
+        return int(self.tables[0].shape[0])
+
+    def __getitem__(self, rows: Any) -> "Views":
+        """Choose samples by position, slice or mask."""
+        if isinstance(rows, tuple) and rows[1:] == (...,):  # how scikit-learn asks for rows
+            rows = rows[0]
+        if isinstance(rows, str):
+            raise TypeError(f"Views are indexed by row. For one view, use .select({rows!r}).")
+        if not isinstance(rows, slice):
+            rows = np.atleast_1d(np.arange(len(self))[rows])
+        chosen = copy(self)
+        chosen.tables = tuple(table[rows] for table in self.tables)
+        chosen.present = self.present[rows]
+        chosen.ids = None if self.ids is None else self.ids[rows]
+        chosen.truth = None if self.truth is None else self.truth[rows]
+        return chosen
+
+    def select(self, *names: str) -> "Views":
+        """The same samples with only the named views."""
+        for name in names:
+            if name not in self.names:
+                raise InputError(f"There is no view {name!r}. Choose from {list(self.names)}.")
+        positions = [self.names.index(name) for name in names]
+        chosen = copy(self)
+        chosen.names = names
+        chosen.tables = tuple(self.tables[v] for v in positions)
+        chosen.features = tuple(self.features[v] for v in positions)
+        chosen.present = self.present[:, positions]
+        return chosen
+
+    def __repr__(self) -> str:
+        shapes = zip(self.names, self.present.sum(axis=0), self.tables, strict=True)
+        views = ", ".join(f"{name!r}: {rows} x {table.shape[1]}" for name, rows, table in shapes)
+        return f"Views({len(self)} samples; {views})"
+
+    def _check_row_counts(self) -> None:
+        for name, table in zip(self.names, self.tables, strict=True):
+            if table.shape[0] != len(self):
+                remedy = (
+                    "Its columns match: transpose it, so that samples are rows."
+                    if table.shape[1] == len(self)
+                    else "Give every view one row for each sample, or give the tables sample IDs."
+                )
+                raise InputError(
+                    f"View {name!r} has {table.shape[0]} rows, but view {self.names[0]!r} has "
+                    f"{len(self)}. {remedy}"
+                )
+
+    def _checked_features(self, features: Sequence[ArrayLike | None]) -> tuple[Array | None, ...]:
+        _check_length("features", features, len(self.tables), "views")
+        texts = tuple(None if labels is None else _as_text(labels) for labels in features)
+        for name, table, labels in zip(self.names, self.tables, texts, strict=True):
+            if labels is not None:
+                _check_length("features", labels, table.shape[1], f"columns in view {name!r}")
+        return texts
+
+
+def default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"view{v}" for v in range(count))
+
+
+def _as_text(values: Any) -> Array:
+    # Python strings: a fixed-width array would pad every name to the longest.
+    return np.array([str(value) for value in values], dtype=object)
+
+
+def _check_length(argument: str, values: Any, expected: int, things: str) -> None:
+    if len(values) != expected:
+        raise InputError(
+            f"`{argument}` has {len(values)} entries for {expected} {things}. Give one for each."
+        )
+
+
+def _check_unique(what: str, values: Any) -> None:
+    if len(set(values)) < len(values):
+        repeated, count = Counter(values).most_common(1)[0]
+        raise InputError(f"{what} {repeated!r} occurs {count} times. Make each one unique.")

@@ -1,0 +1,64 @@
+"""The one gate: whatever a user passes as `X` becomes a checked `Views`."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from viewfuse.data.annotated import (
+    anndata_part,
+    by_listed_type,
+    is_anndata,
+    is_mudata,
+    mudata_parts,
+)
+from viewfuse.data.container import Views, default_names
+from viewfuse.data.join import Part, join
+
+
+def as_views(X: Any) -> Views:
+    """Accept a `Views`, a MuData, a list or dict of tables, or a single table.
+
+    A table is an array, a sparse matrix, a DataFrame or an AnnData. Tables with sample IDs are
+    joined on them. The rows of a MuData or AnnData keep the order of its `obs_names`.
+    """
+    if isinstance(X, Views):
+        return X
+    if is_mudata(X):
+        parts, order = mudata_parts(X)
+        return join(parts, order=order)
+    if is_anndata(X):
+        return join(by_listed_type(anndata_part(X, default_names(1)[0]), X.var))
+    if isinstance(X, Mapping) and not sparse.issparse(X):  # a DOK matrix is a dict
+        named = [(str(name), table) for name, table in X.items()]
+    else:
+        tables = X if isinstance(X, list | tuple) and not _is_list_of_rows(X) else [X]
+        named = list(zip(default_names(len(tables)), tables, strict=True))
+    notes: list[str] = []
+    parts = [_as_part(table, name, notes) for name, table in named]
+    return join(parts, notes)
+
+
+def _as_part(table: Any, name: str, notes: list[str]) -> Part:
+    if is_anndata(table):
+        return anndata_part(table, name)
+    pandas = sys.modules.get("pandas")  # whoever holds a DataFrame has imported it
+    if pandas is not None and isinstance(table, pandas.DataFrame):
+        from viewfuse.data.frames import frame_part
+
+        return frame_part(table, name, notes)
+    return Part(name, f"view {name!r}", table)
+
+
+def _is_list_of_rows(items: list[Any] | tuple[Any, ...]) -> bool:
+    return bool(items) and all(_dimensions(item) < 2 for item in items[:32])
+
+
+def _dimensions(item: Any) -> int:
+    if hasattr(item, "shape"):
+        return len(item.shape)
+    if isinstance(item, list | tuple):  # NumPy raises on ragged lists; `as_table` explains them
+        return 1 + (_dimensions(item[0]) if item else 0)
+    return np.ndim(item)

@@ -1,0 +1,1 @@
+"""What a clustering means: markers, covariates and the support of each view."""

@@ -1,0 +1,84 @@
+"""How strongly the clusters follow batch, site, sex, age and the like."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from viewfuse._runtime.types import Array
+from viewfuse.explanation.sampling import numbered
+from viewfuse.metrics import contingency
+
+MAX_CODED_LEVELS = 12  # up to this many whole numbers name groups, such as batches
+MAX_LEVELS = 10_000
+_COLUMNS = ["covariate", "measure", "strength", "p_value", "n_samples"]
+
+
+def association(labels: ArrayLike, covariates: Any) -> pd.DataFrame:
+    """The strength of each covariate's link to the clusters: 0 by chance, 1 at most.
+
+    Categories get Cramér's V and a chi-squared test. Numbers get the correlation ratio of their
+    ranks and a Kruskal-Wallis test. Both strengths are corrected for the number of groups.
+
+    Parameters
+    ----------
+    labels : (n_samples,) array
+    covariates : DataFrame, or dict of (n_samples,) arrays
+        Rows are matched by position; `read_covariates` matches a file on ID. Gaps are left out.
+
+    Returns
+    -------
+    DataFrame, strongest first
+        "covariate", "measure", "strength", "p_value" and "n_samples". A covariate that is
+        constant, or nearly unique text such as an ID, has no strength.
+
+    Examples
+    --------
+    >>> found = association([0, 0, 1, 1] * 10, {"site": list("aabb") * 10, "sex": list("fm") * 20})
+    >>> found[["covariate", "strength"]].round(2)
+      covariate  strength
+    0      site       1.0
+    1       sex       0.0
+    """
+    frame = pd.DataFrame(covariates)
+    codes = numbered(labels, len(frame))[1]
+    rows = []
+    for name, column in frame.items():
+        known = column.notna().to_numpy()
+        rows.append((str(name), *_link(column[known], codes[known]), int(known.sum())))
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    return table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
+
+
+def _link(values: pd.Series, clusters: Array) -> tuple[str, float, float]:
+    levels, distinct = pd.factorize(values)
+    if len(distinct) < 2 or clusters.min() == clusters.max():
+        return "none: it or the clusters do not vary", np.nan, np.nan
+    is_time = pd.api.types.is_datetime64_any_dtype(values)
+    if is_time or (
+        pd.api.types.is_numeric_dtype(values)
+        and (len(distinct) > MAX_CODED_LEVELS or (distinct.to_numpy(float) % 1).any())
+    ):
+        return "correlation ratio", *_rank_ratio(values.rank().to_numpy(float), clusters)
+    if len(distinct) > min(len(values) / 2, MAX_LEVELS):
+        return "none: too many levels", np.nan, np.nan
+    return "Cramér's V", *_cramers_v(contingency(levels, clusters)[0])
+
+
+def _cramers_v(counts: Array) -> tuple[float, float]:
+    """With Bergsma's correction, without which many small groups look linked by chance."""
+    test, n = stats.chi2_contingency(counts, correction=False), counts.sum()
+    excess = np.maximum(test.statistic / n - test.dof / (n - 1), 0)
+    rows, columns = (size - 1 - (size - 1) ** 2 / float(n - 1) for size in counts.shape)
+    return float(np.sqrt(excess / (min(rows, columns) + 1e-12)).clip(0, 1)), float(test.pvalue)
+
+
+def _rank_ratio(ranks: Array, clusters: Array) -> tuple[float, float]:
+    sizes, centred = np.bincount(clusters), ranks - ranks.mean()
+    n, k = len(ranks), int(np.count_nonzero(sizes))
+    explained = (np.bincount(clusters, centred) ** 2 / np.maximum(sizes, 1)).sum()
+    statistic = (n - 1) * explained / (centred @ centred)
+    excess = max(statistic - (k - 1), 0) / max(n - k, 1)
+    return float(np.sqrt(excess)), float(stats.chi2.sf(statistic, k - 1))

@@ -1,0 +1,108 @@
+"""The features that set each cluster apart from all other samples."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from viewfuse._linalg.top_k import largest
+from viewfuse._runtime.threads import claim_cores
+from viewfuse._runtime.types import Array
+from viewfuse.data import Views, as_views
+from viewfuse.explanation.moments import cluster_sums
+from viewfuse.explanation.sampling import numbered
+from viewfuse.explanation.scales import Scale, inspected_rows
+from viewfuse.methods.core.parameters import view_kinds, whole
+from viewfuse.progress import log
+
+MIN_SPREAD = 1 / 3  # of the cluster's own: a gene seen in one cell and nowhere else is no marker
+MAX_EFFECT = 100.0  # stands in for infinity where neither group varies
+MIN_EFFECT = 1e-3  # less than this is rounding error
+
+
+def markers(X: Any, labels: ArrayLike, *, top: int = 10, preparation: Any = "auto") -> pd.DataFrame:
+    """For each cluster and view, the features that are most raised and most lowered.
+
+    The effect size is Glass's delta: how far the cluster's mean lies from that of all other
+    samples, in their standard deviations. It favours features that are specific to the cluster.
+    Counts are first brought to one total for each sample and logged, and skewed values are logged.
+    Missing values and absent views are left out.
+
+    Parameters
+    ----------
+    labels : (n_samples,) array
+    top : int
+        The most features to list in each direction.
+    preparation : str, or a list or dict with one for each view
+        The kind of each view, as for the estimators.
+
+    Returns
+    -------
+    DataFrame
+        "cluster", "view", "feature", "direction" ("up" first, then "down"), "rank" (from 1),
+        "effect_size"; "mean_in" and "mean_out" on the named "scale"; the shares of samples
+        "nonzero_in" and "nonzero_out"; and "column", the feature's position in its view.
+
+    Examples
+    --------
+    >>> genes = pd.DataFrame({"CD19": [9, 8, 1, 2], "CD14": [1, 2, 7, 9]})
+    >>> found = markers({"protein": genes}, ["B", "B", "mono", "mono"], top=1)
+    >>> found[["cluster", "feature", "direction", "effect_size"]].round(1)
+      cluster feature direction  effect_size
+    0       B    CD19        up          9.9
+    1       B    CD14      down         -4.6
+    2    mono    CD14        up          9.2
+    3    mono    CD19      down         -9.9
+    """
+    whole(1).check("top", top)
+    views = as_views(X)
+    clusters, codes = numbered(labels, len(views))
+    with claim_cores():
+        parts = [
+            _view_markers(views, view, kind, codes, len(clusters), top)
+            for view, kind in enumerate(view_kinds(views, preparation))
+        ]
+    table = pd.concat(parts).sort_values("cluster", kind="stable", ignore_index=True)
+    return table.assign(cluster=clusters[table["cluster"]])
+
+
+def _view_markers(
+    views: Views, view: int, kind: str, codes: Array, k: int, top: int
+) -> pd.DataFrame:
+    log.info("Finding markers in %s", views.names[view])
+    example = inspected_rows(views, view)
+    scale = Scale.fit(example, kind)
+    groups = np.where(views.present[:, view], codes, k)
+    inside, offsets, units = cluster_sums(views.tables[view], groups, k, scale, example)
+    outside = inside.rest()
+
+    difference = inside.mean() - outside.mean()
+    spread = np.maximum(np.sqrt(outside.variance()), MIN_SPREAD * np.sqrt(inside.variance()))
+    spread = np.maximum(spread, np.abs(difference) / MAX_EFFECT)
+    is_measured = (inside.known > 0) & (outside.known > 0) & (spread > 0)
+    effects = np.divide(difference, spread, out=np.zeros_like(spread), where=is_measured)
+
+    by_direction = [largest(sign * effects, min(top, effects.shape[1])) for sign in (1, -1)]
+    chosen, strengths = (np.stack(part, axis=1) for part in zip(*by_direction, strict=True))
+    cluster, direction, rank = np.nonzero(strengths > MIN_EFFECT)
+    column = chosen[cluster, direction, rank]
+    at, names = (cluster, column), views.features[view]
+    return pd.DataFrame(
+        {
+            "cluster": cluster,
+            "view": views.names[view],
+            "feature": np.array([f"feature {c}" for c in column], object)
+            if names is None
+            else names[column],
+            "direction": np.array(["up", "down"], object)[direction],
+            "rank": rank + 1,
+            "effect_size": effects[at],
+            "mean_in": inside.mean()[at] * units[column] + offsets[column],
+            "mean_out": outside.mean()[at] * units[column] + offsets[column],
+            "nonzero_in": inside.nonzero[at] / inside.known[at],
+            "nonzero_out": outside.nonzero[at] / outside.known[at],
+            "scale": str(scale),
+            "column": column,
+        }
+    )

@@ -1,0 +1,112 @@
+"""Each feature's mean and variance within each cluster, from one pass over blocks of rows."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from viewfuse._runtime.compilation import compiled
+from viewfuse._runtime.rows import SUBTOTALS, sum_rows
+from viewfuse._runtime.types import Array, Table
+from viewfuse.explanation.scales import Scale
+
+STEP_VALUES = 2**18  # the temporaries of one step stay in the processor's cache
+HELD_SUMS = 2**25  # every block leaves a full set of sums, so wide views get long blocks
+MIN_BLOCK_ROWS = 4096
+
+
+class Sums(NamedTuple):
+    """Sums over known values, each (n_clusters, n_features), of values less a common offset."""
+
+    known: Array
+    nonzero: Array
+    values: Array
+    squares: Array
+
+    def rest(self) -> "Sums":
+        """For each cluster, the sums over all other clusters."""
+        return Sums(*(part.sum(axis=0) - part for part in self))
+
+    def mean(self) -> Array:
+        return np.asarray(self.values / np.maximum(self.known, 1))
+
+    def variance(self) -> Array:
+        scatter = np.maximum(self.squares - self.values * self.mean(), 0)
+        return np.asarray(scatter / np.maximum(self.known - 1, 1))
+
+
+def cluster_sums(
+    table: Table, groups: Array, k: int, scale: Scale, example: Table
+) -> tuple[Sums, Array, Array]:
+    """Sum the rows by their group; rows of group `k` are left out.
+
+    Returns the sums of (scaled value - offset) / unit, with each feature's offset and unit.
+    These come from the `example` rows, and keep float32 squares exact and finite.
+    """
+    n, width = table.shape
+    rows = scale(example)
+    if scale.is_sparse:
+        peak = float(np.fmax.reduce(np.abs(rows.data), initial=0)) or 1.0
+        offsets, units = np.zeros(width), np.full(width, peak)
+    else:
+        lowest, highest = (np.nan_to_num(f.reduce(rows)) for f in (np.fmin, np.fmax))
+        means = np.nansum(rows, axis=0, dtype=float) / np.maximum((rows == rows).sum(axis=0), 1)
+        offsets = means.astype(rows.dtype).clip(lowest, highest)
+        units = np.where(highest > lowest, highest / 2 - lowest / 2, 1)
+    n_blocks = int(np.clip(HELD_SUMS // (4 * (k + 1) * width), 2, SUBTOTALS))
+    function = partial(_block_sums, k + 1, scale, offsets, units)
+    sums = sum_rows(function, groups, table, block_rows=max(-(-n // n_blocks), MIN_BLOCK_ROWS))
+    return Sums(*np.moveaxis(sums[:k], 2, 0)), offsets, units
+
+
+def _block_sums(
+    n_groups: int, scale: Scale, offsets: Array, units: Array, groups: Array, block: Table
+) -> Array:
+    n, width = block.shape
+    sums = np.zeros((n_groups, width, 4))
+    sums[..., 0] = np.bincount(groups, minlength=n_groups)[:, None]
+    step = max(STEP_VALUES * n // max(block.size, 1), 1 if scale.is_sparse else 4 * n_groups)
+    by_group = np.argsort(groups, kind="stable")  # one group's sums then stay in the cache too
+    for start in range(0, n, step):
+        chosen = slice(start, start + step)
+        if scale.is_sparse:
+            rows = scale(block[by_group[chosen]])
+            values = rows.data / units[0]
+            _add_sparse(sums, rows.indptr, rows.indices, values, groups[by_group[chosen]])
+        else:
+            _add_dense(sums, scale(block[chosen]), groups[chosen], offsets, units)
+    return sums
+
+
+@compiled
+def _add_sparse(sums: Array, starts: Array, columns: Array, values: Array, groups: Array) -> None:
+    """`np.add.at` would hold the interpreter lock, and pass over the entries four times."""
+    for row in range(len(groups)):
+        own = sums[groups[row]]
+        for entry in range(starts[row], starts[row + 1]):
+            column, value = columns[entry], values[entry]
+            if value != value:
+                own[column, 0] -= 1
+            elif value != 0:
+                own[column, 1] += 1
+                own[column, 2] += value
+                own[column, 3] += value * value
+
+
+def _add_dense(sums: Array, rows: Array, groups: Array, offsets: Array, units: Array) -> None:
+    known, nonzero, values, squares = np.moveaxis(sums, 2, 0)
+    ones = np.ones(len(rows), rows.dtype)
+    members = sparse.csc_array((ones, groups, np.arange(len(rows) + 1)), (len(sums), len(rows)))
+    centred = rows - offsets
+    centred /= units
+    totals = members @ centred
+    if np.isnan(totals[:-1]).any():
+        missing = np.isnan(centred)
+        centred[missing] = 0
+        gaps, totals = members @ missing, members @ centred
+        known -= gaps
+        nonzero -= gaps
+    values += totals
+    squares += members @ np.square(centred, out=centred)
+    nonzero += members @ (rows != 0)

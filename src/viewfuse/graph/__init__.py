@@ -1,0 +1,1 @@
+"""Nearest neighbours, and the affinity graphs built on them."""

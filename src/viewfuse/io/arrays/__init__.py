@@ -1,0 +1,1 @@
+"""Readers of bare arrays: NumPy, MATLAB and Zarr."""

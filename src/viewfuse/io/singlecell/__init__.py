@@ -1,0 +1,1 @@
+"""Readers of AnnData, MuData and 10x Genomics output."""

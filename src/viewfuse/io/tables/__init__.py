@@ -1,0 +1,1 @@
+"""Readers of tables with named rows and columns: text, Excel and Parquet."""

@@ -1,1 +1,0 @@
-"""Plain array functions that know nothing of views or estimators."""

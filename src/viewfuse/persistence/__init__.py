@@ -1,0 +1,1 @@
+"""The model file, and writing files whole or not at all."""

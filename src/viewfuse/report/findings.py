@@ -1,0 +1,133 @@
+"""Everything that is known about one fitted partition, gathered once for files and reports."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from viewfuse import metrics
+from viewfuse._runtime.types import Array
+from viewfuse.data import Views
+from viewfuse.data.frames import texts
+from viewfuse.data.join import check_related, check_unique
+from viewfuse.explanation.covariates import association
+from viewfuse.explanation.markers import markers
+from viewfuse.explanation.support import view_support
+from viewfuse.methods import MultiViewClustering
+from viewfuse.selection.comparison import Comparison
+from viewfuse.selection.search import Search
+from viewfuse.selection.stability import fitted_views
+from viewfuse.selection.stability import stability as cluster_stability
+
+PRESENCE = "which views a sample has"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The outcome of `explain`.
+
+    Attributes
+    ----------
+    clusters : DataFrame, one row for each cluster
+        "size", "share", mean "confidence", and "stability" if it was asked for.
+    by_view : DataFrame, one row for each view
+        "weight", "support", mean "disagreement" and "preparation".
+    markers : DataFrame, see `markers`
+    covariates : DataFrame or None, see `association`
+        If some samples lack a view, it also has a row for which views a sample has.
+    scores : dict or None
+        The six measures, if the data holds a truth.
+    """
+
+    model: MultiViewClustering
+    views: Views
+    clusters: pd.DataFrame
+    by_view: pd.DataFrame
+    markers: pd.DataFrame
+    covariates: pd.DataFrame | None
+    scores: dict[str, float] | None
+    search: Search | None = None
+    comparison: Comparison | None = None
+
+
+def explain(
+    model: MultiViewClustering | Search,
+    X: Any,
+    *,
+    covariates: Any = None,
+    stability: bool = False,
+    comparison: Comparison | None = None,
+) -> Findings:
+    """Describe the clusters of a fitted model, or of the best model of a `search`.
+
+    Parameters
+    ----------
+    X
+        The data that the model was fitted on.
+    covariates : DataFrame or dict of arrays, optional
+        Matched on its index if both it and the views have IDs, and otherwise by position.
+    stability : bool
+        Also refit on ten subsamples.
+    comparison : optional
+        An outcome of `compare`, to be shown beside the findings.
+
+    Examples
+    --------
+    >>> from viewfuse import ViewFuse, datasets
+    >>> views = datasets.make_views(150, 3)
+    >>> explain(ViewFuse(3).fit(views), views).clusters["size"].tolist()
+    [50, 50, 50]
+    """
+    search, model = (model, model.model) if isinstance(model, Search) else (None, model)
+    views, kinds = fitted_views(model, X), fitted_kinds(model)
+    links = _links(model.labels_, views, covariates)
+    clusters = cluster_table(model.labels_, model.confidence_, model.n_clusters_)
+    if stability:
+        clusters["stability"] = cluster_stability(model, views)
+    by_view = pd.DataFrame(
+        {
+            "weight": model.view_weights_,
+            "support": view_support(views, model.labels_, preparation=kinds),
+            "disagreement": pd.DataFrame(model.disagreement_).mean().to_numpy(float),
+            "preparation": list(model.preparation_.values()),
+        }
+    )
+    found = markers(views, model.labels_, preparation=kinds)
+    scores = truth_scores(views, model.labels_)
+    return Findings(model, views, clusters, by_view, found, links, scores, search, comparison)
+
+
+def cluster_table(labels: Array, confidence: Array, k: int) -> pd.DataFrame:
+    sizes = np.bincount(labels, minlength=k)
+    means = np.bincount(labels, confidence, k) / np.where(sizes, sizes, np.nan)
+    table = pd.DataFrame({"size": sizes, "share": sizes / len(labels), "confidence": means})
+    return table.rename_axis("cluster")
+
+
+def truth_scores(views: Views, labels: Array) -> dict[str, float] | None:
+    if views.truth is None or not metrics.is_known(views.truth).any():
+        return None
+    return metrics.score(views.truth, labels)
+
+
+def _links(labels: Array, views: Views, covariates: Any) -> pd.DataFrame | None:
+    tables = [] if covariates is None else [association(labels, _matched(covariates, views))]
+    if not views.present.all():
+        patterns = pd.DataFrame(views.present).groupby(list(range(len(views.names)))).ngroup()
+        tables.append(association(labels, {PRESENCE: patterns.astype("category")}))
+    return pd.concat(tables, ignore_index=True) if tables else None
+
+
+def _matched(covariates: Any, views: Views) -> pd.DataFrame:
+    frame = pd.DataFrame(covariates)
+    if views.ids is None or isinstance(frame.index, pd.RangeIndex):
+        return frame
+    ids = texts(frame.index)
+    check_unique(ids, "the covariates")
+    check_related([("the views", views.ids), ("the covariates", ids)])
+    return frame.set_axis(ids).reindex(views.ids)
+
+
+def fitted_kinds(model: MultiViewClustering) -> list[str]:
+    return list(model.predictor_.fusion.kinds)

@@ -1,0 +1,196 @@
+"""The tables and the summary in a folder of results."""
+
+import csv
+import json
+import math
+import platform
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+from io import StringIO
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute
+import pyarrow.csv
+
+from viewfuse.data import Views, as_views
+from viewfuse.errors import InputError
+from viewfuse.io.tables.cells import escape_cell
+from viewfuse.methods import MultiViewClustering
+from viewfuse.methods.core.predictor import Assignment
+from viewfuse.persistence.atomic import Paths, check_folder, staged_folder
+from viewfuse.report.describe import describe_views
+from viewfuse.report.findings import Findings, cluster_table, truth_scores
+from viewfuse.selection.comparison import Comparison
+
+RESULT_FILES = (
+    *("labels.csv", "markers.csv", "summary.json", "model.npz", "report.html"),
+    *("annotated.h5ad", "annotated.h5mu"),
+)
+COMPARISON_FILES = ("comparison.csv", "comparison_labels.csv")
+DECIMALS = 4
+_PACKAGES = ("viewfuse", "numpy", "scipy", "scikit-learn")
+
+
+def check_output(
+    folder: str | PathLike[str], *, overwrite: bool = False, inputs: Paths = ()
+) -> None:
+    """Raise `InputError` now if results could not be written to `folder` after a long fit."""
+    check_folder(Path(folder), RESULT_FILES, overwrite, inputs)
+
+
+def check_prediction_output(folder: Path, overwrite: bool, inputs: Paths = ()) -> None:
+    if (folder / "model.npz").exists():
+        raise InputError(
+            f"{folder} holds a fitted model and its results, which predictions never replace. "
+            "Choose another folder."
+        )
+    check_output(folder, overwrite=overwrite, inputs=inputs)
+
+
+def write_predictions(
+    model: MultiViewClustering, X: Any, folder: str | PathLike[str], *, overwrite: bool = False
+) -> dict[str, Any]:
+    """Assign new samples, write labels.csv and summary.json, and return the summary.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from viewfuse import ViewFuse, datasets
+    >>> views = datasets.make_views(150, 3)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_predictions(ViewFuse(3).fit(views[:100]), views[100:], folder)["n_samples"]
+    50
+    """
+    check_prediction_output(Path(folder), overwrite)
+    views = as_views(X)
+    assigned = model.assign(views)
+    clusters = cluster_table(assigned.labels, assigned.confidence, model.n_clusters_)
+    content = _summary(model, views, clusters, truth_scores(views, assigned.labels))
+    with staged_folder(Path(folder), RESULT_FILES, overwrite) as drafts:
+        write_labels(model, views, assigned, drafts / "labels.csv")
+        write_json(content, drafts / "summary.json")
+    return content
+
+
+def write_comparison(
+    comparison: Comparison, X: Any, folder: str | PathLike[str], *, overwrite: bool = False
+) -> None:
+    """Write comparison.csv, and each method's labels as comparison_labels.csv."""
+    labels, ids = comparison.labels, as_views(X).ids
+    if ids is not None:
+        labels = labels.set_axis(ids[labels.index])
+    tables = comparison.table, labels.rename_axis("sample")
+    with staged_folder(Path(folder), COMPARISON_FILES, overwrite) as drafts:
+        for name, table in zip(COMPARISON_FILES, tables, strict=True):
+            write_table(table.reset_index().round(DECIMALS), drafts / name)
+
+
+def write_labels(
+    model: MultiViewClustering, views: Views, assigned: Assignment, path: Path
+) -> None:
+    disagreement = zip(model.view_names_, assigned.disagreement.T, strict=True)
+    columns = {
+        "sample": np.arange(len(views)) if views.ids is None else views.ids,
+        "cluster": assigned.labels,
+        "confidence": assigned.confidence.round(DECIMALS),
+        "second_cluster": assigned.second_labels,
+        **{f"disagreement_{name}": values.round(DECIMALS) for name, values in disagreement},
+    }
+    write_table(pd.DataFrame(columns, copy=False), path)
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """UTF-8 CSV in which no text runs as a formula. Gaps are empty, and floats have 7 digits."""
+    columns, needs_quotes = [], False
+    for _, values in frame.items():
+        if pd.api.types.is_numeric_dtype(values):
+            columns.append(pa.array(_shortened(values) if values.dtype == float else values))
+        else:
+            columns.append(pa.array(map(escape_cell, values.tolist()), pa.string()))
+            special = pyarrow.compute.match_substring_regex(columns[-1], '[",;\t\r\n]')
+            needs_quotes |= bool(pyarrow.compute.any(special).as_py())
+    header = StringIO()
+    csv.writer(header).writerow(map(escape_cell, frame.columns))
+    # Arrow quotes all text or none, and its header always.
+    quoting = "needed" if needs_quotes else "none"
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+    with path.open("wb") as file:
+        file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+        pyarrow.csv.write_csv(pa.table(columns, list(frame.columns)), file, options)
+
+
+def _shortened(values: pd.Series) -> pd.Series:
+    sizes = values[values.abs() > 0].abs()
+    return values.astype(np.float32) if sizes.between(1e-37, 1e38).all() else values
+
+
+def write_json(content: dict[str, Any], path: Path) -> None:
+    path.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def summary(findings: Findings, title: str | None = None) -> dict[str, Any]:
+    """The content of summary.json, in types that JSON holds."""
+    model, search, comparison = findings.model, findings.search, findings.comparison
+    first = findings.markers.query("rank <= 3 and direction == 'up'")
+    named = first.groupby(["cluster", "view"], sort=False)["feature"].agg(list)
+    top_markers: list[dict[str, Any]] = [{} for _ in range(model.n_clusters_)]
+    for (cluster, view), features in named.items():
+        top_markers[cluster][view] = features
+    clusters = findings.clusters.assign(top_markers=top_markers)
+    more = {
+        "title": title,
+        "views": findings.by_view.reset_index(),
+        "k_choice": None if model.k_choice_ is None else asdict(model.k_choice_),
+        "covariates": findings.covariates,
+        "search": None
+        if search is None
+        else {
+            "chosen_by": search.chosen_by,
+            "used_labels": search.used_labels,
+            "best_params": search.best_params,
+            "settings": search.table,
+        },
+        "comparison": None if comparison is None else comparison.table.reset_index(),
+    }
+    return _summary(model, findings.views, clusters, findings.scores) | dict(_plain(more))
+
+
+def _summary(
+    model: MultiViewClustering, views: Views, clusters: pd.DataFrame, scores: Any
+) -> dict[str, Any]:
+    content = {
+        "method": model.method_name,
+        "n_samples": len(views),
+        "n_clusters": model.n_clusters_,
+        "scores": scores,
+        "view_weights": dict(zip(model.view_names_, model.view_weights_, strict=True)),
+        "preparation": model.preparation_,
+        "clusters": clusters.reset_index(),
+        "input": describe_views(views),
+        "seed": model.seed_,
+        "parameters": model.get_params() | {"random_state": model.seed_},
+        "versions": {name: version(name) for name in _PACKAGES}
+        | {"python": platform.python_version()},
+    }
+    return dict(_plain(content))
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN and no infinity: the first becomes null, the second text."""
+    if isinstance(value, pd.DataFrame):
+        return _plain(value.to_dict("records"))
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value

@@ -1,0 +1,1 @@
+"""Which method or setting to use, and whether its clusters come back."""

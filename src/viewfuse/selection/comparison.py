@@ -1,0 +1,168 @@
+"""The four methods beside the plain baselines, on the same samples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from viewfuse import metrics
+from viewfuse._runtime.threads import claim_cores
+from viewfuse._runtime.types import Array
+from viewfuse.cluster.kmeans import kmeans
+from viewfuse.cluster.spectral import spectral_labels
+from viewfuse.data import Views, as_views
+from viewfuse.errors import InputError
+from viewfuse.explanation.sampling import components, in_memory, random_rows
+from viewfuse.methods import METHODS, MultiViewClustering, ViewFuse
+from viewfuse.methods.core.parameters import list_of, one_of, view_kinds, whole
+from viewfuse.progress import log
+
+BASELINES = ("single view", "k-means", "spectral")
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The outcome of `compare`.
+
+    Attributes
+    ----------
+    table : DataFrame, one row for each method
+        "seconds"; the label-free "score"; "agreement", the mean ARI with the other rows; and
+        with a truth the six measures.
+    agreement : DataFrame
+        The ARI of each pair of methods.
+    labels : DataFrame, one column for each method
+        Indexed by the compared rows of the data. A single view gives -1 to samples that lack it.
+    n_clusters : int
+    failures : dict
+        Why a method is missing from the table.
+    """
+
+    table: pd.DataFrame
+    agreement: pd.DataFrame
+    labels: pd.DataFrame
+    n_clusters: int
+    failures: dict[str, str]
+
+
+def compare(
+    X: Any,
+    n_clusters: int | str = "auto",
+    *,
+    truth: ArrayLike | None = None,
+    methods: Sequence[str] = (*METHODS, *BASELINES),
+    max_samples: int = 20_000,
+    **settings: Any,
+) -> Comparison:
+    """Run the methods with their defaults, all with the same number of clusters.
+
+    Parameters
+    ----------
+    truth : (n_samples,) array, optional
+        For scoring only. By default the truth that `X` holds, if any.
+    methods : list of str
+        Of "viewfuse", "mvdale-nmf", "lre-lamvsc", "mvcge"; "k-means" and "spectral" on the
+        joined views; "single view", the view on which `ViewFuse` alone has the best label-free
+        score; and "each view", which lists them all.
+    max_samples : int
+        Larger data is compared on this many random rows.
+    **settings
+        `k_range`, `preparation`, `device` and `random_state`, for every method.
+
+    Examples
+    --------
+    >>> from viewfuse import datasets
+    >>> found = compare(datasets.make_views(150, 3), 3, methods=["viewfuse", "k-means"])
+    >>> found.table["accuracy"].round(1).to_dict()
+    {'viewfuse': 1.0, 'k-means': 1.0}
+    """
+    list_of(one_of(*METHODS, *BASELINES, "each view")).check("methods", methods)
+    whole(2).check("max_samples", max_samples)
+    for name in settings:
+        one_of("k_range", "preparation", "device", "random_state").check("A setting", name)
+    views = as_views(X)
+    truth = views.truth if truth is None else np.asarray(truth)
+    if truth is not None:
+        metrics.contingency(truth, np.zeros(len(views)))  # refuse before the fits
+    rows = np.sort(random_rows(np.ones(len(views), bool), max_samples))
+    views = in_memory(views, rows)
+
+    # This fit also loads the compiled code, which no method should be charged for.
+    judge = ViewFuse(n_clusters, **settings).fit(views)
+    shared = clone(judge).set_params(n_clusters=judge.n_clusters_, random_state=judge.seed_)
+    settings |= {"n_clusters": judge.n_clusters_, "random_state": judge.seed_}
+    runs: dict[str, Callable[[], Array]] = {}
+    alone = {f"{name} alone": partial(_alone, shared, views, name) for name in views.names}
+    for name in methods:
+        if name in METHODS:
+            runs[name] = partial(METHODS[name](**settings).fit_predict, views)
+        elif name in ("k-means", "spectral"):
+            runs[name] = partial(_joined, shared, views, name)
+        else:
+            runs |= alone
+
+    labels, table, failures = _run(runs, partial(judge.judge, views))
+    if "each view" not in methods and len(tried := table.index.intersection(list(alone))):
+        others = tried.drop(table.loc[tried, "score"].idxmax())
+        labels, table = labels.drop(columns=others), table.drop(index=others)
+    agreement = _agreement(labels)
+    table["agreement"] = agreement.mask(np.eye(len(agreement), dtype=bool)).mean()
+    if truth is not None and metrics.is_known(truth[rows]).any():
+        scores = [metrics.score(truth[rows], labels[name]) for name in labels]
+        table = table.join(pd.DataFrame(scores, table.index))
+    return Comparison(table, agreement, labels.set_axis(rows), judge.n_clusters_, failures)
+
+
+def _run(
+    runs: dict[str, Callable[[], Array]], judge: Callable[[Array], float]
+) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
+    labels, rows, failures = {}, [], {}
+    for name, run in runs.items():
+        log.info("Comparing: %s", name)
+        start = perf_counter()
+        try:
+            labels[name] = run()
+        except InputError as error:
+            failures[name] = str(error)
+        else:
+            rows.append((name, perf_counter() - start, judge(labels[name])))
+    table = pd.DataFrame(rows, columns=["method", "seconds", "score"]).set_index("method")
+    return pd.DataFrame(labels), table, failures
+
+
+def _alone(settings: MultiViewClustering, views: Views, name: str) -> Array:
+    view = views.names.index(name)
+    kind, has = view_kinds(views, settings.preparation)[view], views.present[:, view]
+    labels = np.full(len(views), UNLABELLED)
+    labels[has] = clone(settings).set_params(preparation=kind).fit_predict(views.select(name)[has])
+    return labels
+
+
+def _joined(settings: MultiViewClustering, views: Views, cut: str) -> Array:
+    """Each view gets the same variance, and a sample that lacks a view gets its mean."""
+    rng = np.random.default_rng(settings.random_state)
+    order, parts = rng.permutation(len(views)), []
+    with claim_cores():
+        for view, kind in enumerate(view_kinds(views, settings.preparation)):
+            has = views.present[order, view]
+            known = components(views.tables[view][order[has]], views.names[view], kind)
+            parts.append(np.zeros((len(views), known.shape[1]), np.float32))
+            parts[-1][has] = known
+        cluster = kmeans if cut == "k-means" else spectral_labels
+        return cluster(np.hstack(parts), int(settings.n_clusters), rng)[np.argsort(order)]
+
+
+def _agreement(labels: pd.DataFrame) -> pd.DataFrame:
+    agreement = pd.DataFrame(1.0, labels.columns, labels.columns)
+    for one, other in combinations(labels, 2):
+        ari = metrics.score(labels[one], labels[other])["ari"]
+        agreement.loc[one, other] = agreement.loc[other, one] = ari
+    return agreement

@@ -1,0 +1,67 @@
+"""Whether the clusters come back in resampled data."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import get_tags
+
+from viewfuse.data import Views, as_views
+from viewfuse.errors import InputError
+from viewfuse.explanation.sampling import in_memory, random_rows
+from viewfuse.methods import MultiViewClustering
+from viewfuse.methods.core.parameters import number, whole
+from viewfuse.metrics import contingency
+from viewfuse.progress import steps
+
+MAX_REFIT_ROWS = 32_768
+
+
+def stability(
+    model: MultiViewClustering, X: Any, *, n_rounds: int = 10, share: float = 0.8
+) -> pd.Series:
+    """How well each cluster comes back when the model is refitted on a `share` of the samples.
+
+    Each round matches a cluster to the refitted one with the largest Jaccard overlap. The result
+    is the mean overlap, from 0 to 1. `X` is the data that `model` was fitted on.
+
+    Examples
+    --------
+    >>> from viewfuse import ViewFuse, datasets
+    >>> views = datasets.make_views(150, 3)
+    >>> stability(ViewFuse(3).fit(views), views, n_rounds=2).round(1).tolist()
+    [1.0, 1.0, 1.0]
+    """
+    whole(1).check("n_rounds", n_rounds)
+    number(0, 1, "()").check("share", share)
+    views, k = fitted_views(model, X), model.n_clusters_
+    if get_tags(model).input_tags.pairwise:
+        raise InputError("Stability refits on subsets of rows, so it needs features, not kernels.")
+    size = min(max(round(share * len(views)), k), MAX_REFIT_ROWS)
+    refit = clone(model).set_params(n_clusters=k, random_state=model.seed_)
+    overlaps = np.full((n_rounds, k), np.nan)
+    for step in steps("Resampling", n_rounds):
+        rows = random_rows(np.ones(len(views), bool), size, model.seed_ + step)
+        labels = refit.fit(in_memory(views, rows)).labels_
+        both, drawn, _ = contingency(model.labels_[rows], labels)
+        either = both.sum(axis=1, keepdims=True) + both.sum(axis=0) - both
+        overlaps[step, drawn] = (both / either).max(axis=1)
+    return pd.DataFrame(overlaps).mean().rename("stability").rename_axis("cluster")
+
+
+def check_has_labels(model: MultiViewClustering) -> None:
+    if not hasattr(model, "labels_"):
+        raise InputError("The model has no labels, as it is new or was loaded. Fit it first.")
+
+
+def fitted_views(model: MultiViewClustering, X: Any) -> Views:
+    """`X` as views, after a check that it can be the data behind the model's labels."""
+    check_has_labels(model)
+    views = as_views(X)
+    if len(views) != len(model.labels_) or views.names != model.view_names_:
+        raise InputError(
+            f"The model was fitted on {len(model.labels_)} samples with the views "
+            f"{list(model.view_names_)}, but got {views}. Give the data that it was fitted on."
+        )
+    return views

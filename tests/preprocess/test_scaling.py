@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.decomposition import PCA
+
+from viewfuse import InputError
+from viewfuse.methods import METHODS
+from viewfuse.preprocess import KINDS, Preparation, Recipe, kind_of, preparation
+
+rng = np.random.default_rng(0)
+CORRELATED = rng.normal(size=(300, 4)) @ rng.normal(size=(4, 30)) + rng.normal(size=(300, 30))
+EXAMPLES = {
+    "counts": rng.poisson(0.05, (300, 200)),
+    "skewed": np.exp(CORRELATED),
+    "intensities": CORRELATED + 20,
+    "binary": CORRELATED > 0,
+    "continuous": CORRELATED,
+    "reduced": PCA(10).fit_transform(CORRELATED),
+}
+
+
+def dense(table):
+    return table.toarray() if sparse.issparse(table) else table
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_kinds_are_told_from_values_in_any_storage(kind):
+    assert kind_of(EXAMPLES[kind]) == kind_of(sparse.csr_array(EXAMPLES[kind])) == kind
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_scaling_gives_unit_variance_whatever_the_storage_batch_or_unit(kind, method):
+    table, recipe = EXAMPLES[kind], METHODS[method].preset[kind]
+    fitted, scaled = Preparation.fit(table, recipe, "v")
+    assert scaled.dtype == np.float32
+    assert sparse.issparse(scaled) == (kind == "counts")
+    assert dense(scaled).var(axis=0).sum() == pytest.approx(1, rel=1e-3)
+    np.testing.assert_allclose(dense(fitted(table[:1])), dense(scaled)[:1], atol=1e-5)
+    for same in (sparse.csr_array(table), table * 1e150, table * 1e-150):
+        again = Preparation.fit(same, recipe, "v")[1]
+        np.testing.assert_allclose(dense(again), dense(scaled), atol=1e-4)
+
+
+def test_a_large_offset_does_not_cost_precision():
+    recipe = Recipe(columns="standard")
+    shifted, plain = (Preparation.fit(CORRELATED + c, recipe, "v")[1] for c in (1e9, 0))
+    np.testing.assert_allclose(shifted, plain, atol=1e-5)
+
+
+def test_a_missing_value_becomes_its_columns_mean():
+    table = CORRELATED.copy()
+    table[:5, 0] = table[:, 1] = np.nan
+    scaled = Preparation.fit(table, Recipe(columns="range"), "v")[1]
+    np.testing.assert_allclose(scaled[:5, 0], scaled[5:, 0].mean(), rtol=1e-5)
+    assert not scaled[:, 1].any()
+
+
+def test_a_column_in_large_units_does_not_rule_its_view():
+    table = CORRELATED * np.r_[1e8, np.ones(29)]
+    assert Preparation.fit(table, Recipe(columns="tempered"), "v")[1][:, 0].var() < 0.3
+
+
+def test_reduction_is_partly_whitened_pca_and_drops_a_flat_tail():
+    fitted, scaled = Preparation.fit(CORRELATED, Recipe(), "v")
+    reduction, codes = fitted.with_reduction(scaled, 4, 0.5, rng)
+    pca = PCA(4).fit(CORRELATED)
+    expected = pca.transform(CORRELATED) / np.sqrt(pca.singular_values_)
+    expected /= np.sqrt(expected.var(axis=0).sum())
+    np.testing.assert_allclose(np.abs(codes), np.abs(expected), atol=1e-3)
+    np.testing.assert_allclose(reduction(CORRELATED), codes, atol=1e-5)
+    trimmed = fitted.with_reduction(scaled, 30, 0.5, rng, drop_noise=True)[0]
+    assert trimmed.width == preparation.MIN_COMPONENTS
+
+
+def test_a_dense_view_past_the_limit_is_refused_before_it_is_copied():
+    table = np.broadcast_to(np.float32(1), (2**16, 2**15))
+    with pytest.raises(InputError, match=r"'huge'.*max_samples"):
+        Preparation.fit(table, Recipe(), "huge")

@@ -1,0 +1,111 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import viewfuse as vf
+from viewfuse.report import folder
+from viewfuse.report.tables import check_output
+
+IDS = ["=1+1", "007", "-5", "a,b", 'say "hi"', "é", *(f"s{row}" for row in range(84))]
+DATA = vf.datasets.make_views(90, 3, (2, 6), absent=0.2)
+VIEWS = vf.Views(
+    DATA.tables, names=["@a", "b"], ids=IDS, features=[["=f", "g"], None], truth=DATA.truth
+)
+OUT = Path("out")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return vf.LRELAMVSC(3, temperature=np.inf).fit(VIEWS)
+
+
+@pytest.fixture(autouse=True)
+def _without_drawing(monkeypatch):
+    monkeypatch.setattr(folder, "render", lambda findings, summary: str(summary["title"]))
+
+
+def contents():
+    return {path.name: path.read_bytes() for path in OUT.iterdir()}
+
+
+def test_the_files_hold_the_model_s_results(model):
+    summary = vf.write_results(model, VIEWS, OUT)
+    assert (OUT / "labels.csv").read_text("utf-8").startswith("sample,cluster,confidence,second")
+    labels = pd.read_csv(OUT / "labels.csv", dtype={"sample": str})
+    assert list(labels["sample"]) == ["'=1+1", *IDS[1:]]
+    assert_array_equal(labels["cluster"], model.labels_)
+    assert_array_equal(labels["second_cluster"], model.second_labels_)
+    assert_allclose(labels[["disagreement_@a", "disagreement_b"]], model.disagreement_, atol=1e-4)
+    markers = pd.read_csv(OUT / "markers.csv")
+    assert set(markers.query("view != 'b'")["feature"]) == {"'=f", "g"}
+    assert set(markers["view"]) == {"'@a", "b"}
+    assert json.loads((OUT / "summary.json").read_text(), parse_constant=pytest.fail) == summary
+    assert summary["scores"] == vf.metrics.score(DATA.truth, model.labels_)
+    assert summary["parameters"]["temperature"] == "inf"
+    assert_array_equal(vf.load(OUT / "model.npz").predict(VIEWS), model.predict(VIEWS))
+    assert list(vf.read_views(OUT / "labels.csv").ids) == IDS
+
+
+def test_samples_without_ids_count_from_0():
+    vf.write_results(vf.ViewFuse(3).fit(DATA), DATA, "new/nested")
+    assert list(pd.read_csv("new/nested/labels.csv")["sample"]) == list(range(90))
+
+
+def test_an_earlier_result_is_replaced_only_when_asked_and_then_wholly(model):
+    vf.write_results(model, VIEWS, OUT, title="first")
+    (OUT / "annotated.h5ad").write_text("from the first run")
+    (OUT / "notes.txt").write_text("mine")
+    before = contents()
+    with pytest.raises(vf.InputError, match="exists already"):
+        vf.write_results(model, VIEWS, OUT, title="second")
+    assert contents() == before
+    vf.write_results(model, VIEWS, OUT, title="second", overwrite=True)
+    assert set(contents()) == set(before) - {"annotated.h5ad"}
+    assert contents()["report.html"] == b"second"
+
+
+def test_a_full_disk_leaves_nothing(model, monkeypatch):
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(folder, "save", fail)
+    with pytest.raises(vf.InputError, match="No space left"):
+        vf.write_results(model, VIEWS, "new/nested")
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("moves", [3, 8])
+def test_ctrl_c_between_two_moves_restores_the_earlier_result(model, monkeypatch, moves):
+    vf.write_results(model, VIEWS, OUT, title="first")
+    before, replace, count = contents(), Path.replace, iter(range(100))
+
+    def interrupted(source, target):
+        replace(source, target)
+        if next(count) == moves:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        vf.write_results(model, VIEWS, OUT, title="second", overwrite=True)
+    assert contents() == before
+
+
+def test_unusable_places_are_refused_in_advance():
+    Path("labels.csv").write_text("the truth")
+    with pytest.raises(vf.InputError, match="is an input"):
+        check_output(".", overwrite=True, inputs=["labels.csv"])
+    with pytest.raises(vf.InputError, match="could not be written"):
+        check_output("labels.csv/out")
+
+
+def test_predictions_never_replace_a_model(model):
+    vf.write_results(model, VIEWS, OUT)
+    with pytest.raises(vf.InputError, match="holds a fitted model"):
+        vf.write_predictions(model, VIEWS, OUT, overwrite=True)
+    summary = vf.write_predictions(model, VIEWS[:1], "new")
+    assert sorted(row["size"] for row in summary["clusters"]) == [0, 0, 1]
+    assert list(pd.read_csv("new/labels.csv")["cluster"]) == [model.labels_[0]]
