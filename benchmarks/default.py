@@ -18,7 +18,7 @@ from benchmarks.common import (
     timed,
 )
 from viewfuse.methods import METHODS
-from viewfuse.methods.default.search import CUTS, SPACES
+from viewfuse.methods.default.candidates import CUTS, SPACES
 
 HELD_OUT = ("3Sources", "Movies", "OutdoorScene-rc", "Prokaryotic", "scGEM")
 SHAPES = ("Tetra-100d", "Hepta-100d", "Chainlink-100d")

@@ -10,6 +10,7 @@ import pytest
 
 import viewfuse as vf
 from viewfuse.methods import METHODS
+from viewfuse.pipeline import STEPS
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
@@ -46,10 +47,10 @@ def test_the_reference_names_everything_public():
 
 def test_the_model_format_is_documented_field_by_field():
     lines = (ROOT / "docs" / "model-file.md").read_text("utf-8").splitlines()
-    for record in {record for method in METHODS.values() for record in method.records()}:
-        name = record.__name__
-        (line,) = (line for line in lines if line.startswith(f"| `{name}` |"))
-        assert all(f"`{field}`" in line for field in record.__dataclass_fields__), name
+    assert METHODS  # importing the methods has defined every step
+    for op, step in STEPS.items():
+        (line,) = (line for line in lines if line.startswith(f"| `{op}` |"))
+        assert all(f"`{field}`" in line for field in step.__dataclass_fields__), op
 
 
 def test_fitting_loads_no_plotting_file_format_or_optional_package():

@@ -15,6 +15,7 @@ from benchmarks.common import evaluate, fitting, load, print_table
 from benchmarks.papers import plain_lre, plain_mvcge, plain_mvdale
 from benchmarks.papers.inputs import dense, prepared
 from viewfuse import LRELAMVSC, MVCGE, MVDALENMF
+from viewfuse._linalg.dense import row_norms, unit_rows
 from viewfuse._runtime.threads import claim_cores
 from viewfuse.methods.lre import solver
 from viewfuse.methods.mvcge.embedding import alternate, rotated_start
@@ -23,7 +24,8 @@ from viewfuse.methods.mvcge.kernels import GaussianKernel
 from viewfuse.methods.mvdale.consensus import fine_tune
 from viewfuse.methods.mvdale.pretraining import pretrain
 from viewfuse.methods.mvdale.updates import Input, Network, net_graph
-from viewfuse.preprocess import Preparation
+from viewfuse.preprocess.pca import fit_pca
+from viewfuse.preprocess.scaling import fit_scaling
 
 REPEATS = 3
 ROUNDS = 5  # of ours in each timing; one round is too short for the clock
@@ -61,13 +63,14 @@ def lre_races(data):
     model, rng, k = LRELAMVSC(), np.random.default_rng(0), 6
     views = load(data, "Reuters-1200", 0)[0]
     recipe = model.preset["counts"]
-    scaled = [Preparation.fit(table, recipe, "") for table in views.tables]
-    tables = dense(table for _, table in scaled)
+    scaled = [fit_scaling(table, recipe, "") for table in views.tables]
+    tables = dense(view.table for view in scaled)
     penalties = model.rank_penalty, model.error_threshold, model.temperature
 
     def our_start():
-        reduced = [p.with_reduction(t, 4 * k, model.whiten, rng, cap_rows=True) for p, t in scaled]
-        return solver.start([codes for _, codes in reduced], 2 * k, *penalties)
+        reduced = [fit_pca(view, 4 * k, model.whiten, seed=0).scores for view in scaled]
+        capped = [unit_rows(scores, np.median(row_norms(scores))) for scores in reduced]
+        return solver.start(capped, 2 * k, *penalties)
 
     def our_rounds(problem, state):
         return len(solver.solve(problem, deepcopy(state), "block", -1, ROUNDS).objective)

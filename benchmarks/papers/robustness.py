@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 import viewfuse as vf
 from benchmarks.common import SEEDS, load, print_table
 from benchmarks.papers.inputs import dense
-from viewfuse.preprocess.kinds import is_mostly_zero
+from viewfuse.data.sparsity import is_mostly_zero
 
 CORRUPTED_SHARE = 0.3
 NOISE_FEATURES = 500

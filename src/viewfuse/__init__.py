@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from viewfuse.explanation.support import view_support as view_support
     from viewfuse.io.annotations import read_covariates as read_covariates
     from viewfuse.io.read import read_views as read_views
-    from viewfuse.methods import LRELAMVSC as LRELAMVSC
-    from viewfuse.methods import MVCGE as MVCGE
-    from viewfuse.methods import MVDALENMF as MVDALENMF
-    from viewfuse.methods import ViewFuse as ViewFuse
+    from viewfuse.methods.default.estimator import ViewFuse as ViewFuse
+    from viewfuse.methods.lre.estimator import LRELAMVSC as LRELAMVSC
+    from viewfuse.methods.mvcge.estimator import MVCGE as MVCGE
+    from viewfuse.methods.mvdale.estimator import MVDALENMF as MVDALENMF
     from viewfuse.persistence.model_file import load as load
     from viewfuse.persistence.model_file import save as save
     from viewfuse.report import plots as plots

@@ -9,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, SkipTestWarning
+from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import viewfuse as vf
 from viewfuse.datasets import make_views
+from viewfuse.preprocess.steps import ScaleColumns
 
 VIEWS = make_views(240, 4, (3, 20, 60), proportions=[4, 3, 2, 1], separation=2.5)
 TABLES = list(VIEWS.tables)
@@ -118,6 +120,43 @@ def test_new_data_is_matched_by_name_and_may_lack_views(estimator):
         model.predict({"d": TABLES[0]})
 
 
+def test_feature_names_are_kept_as_scikit_learn_keeps_them(estimator, model):
+    frames = [pd.DataFrame(TABLES[0], columns=list("abc")), pd.DataFrame({"d": TABLES[1][:, 0]})]
+    assert estimator(4).fit(frames).feature_names_in_.tolist() == list("abcd")
+    assert not hasattr(model, "feature_names_in_")
+
+
+def test_features_match_with_or_without_the_prefix_of_their_modality(estimator):
+    plain = pd.DataFrame(TABLES[1]).add_prefix("gene")
+    prefixed = plain.add_prefix("rna:").iloc[:, ::-1]
+    for fitted, new in [(plain, prefixed), (prefixed, plain)]:
+        model = estimator(4).fit({"rna": fitted})
+        np.testing.assert_array_equal(model.predict({"rna": new}), model.labels_)
+
+
+def test_each_view_is_scaled_once_in_a_fit_and_in_a_prediction(estimator, monkeypatch):
+    calls, scale = [], ScaleColumns.__call__
+    monkeypatch.setattr(ScaleColumns, "__call__", lambda *args: calls.append(1) or scale(*args))
+    model = estimator(4).fit(VIEWS)
+    assert len(calls) == 3
+    model.assign(VIEWS)
+    assert len(calls) == 6
+
+
+def test_scores_compare_across_methods(model):
+    expected = vf.ViewFuse(4).fit(VIEWS).judge(VIEWS, VIEWS.truth)
+    assert model.judge(VIEWS, VIEWS.truth) == pytest.approx(expected, abs=1e-3)
+    assert model.judge(VIEWS, VIEWS.truth[::-1]) < expected - 0.3
+    assert model.score(VIEWS.select("view2")) > expected - 0.1
+
+
+def test_swapped_rows_disagree(estimator):
+    is_swapped, table = np.arange(240) < 24, TABLES[1].copy()
+    table[is_swapped] = table[is_swapped][::-1]
+    model = estimator(4).fit([TABLES[0], table, TABLES[2]])
+    assert roc_auc_score(is_swapped, model.disagreement_[:, 1]) > 0.8
+
+
 def test_beyond_max_samples_all_rows_are_still_labelled(estimator):
     views = make_views(6000, 4, (10, 20))
     model = estimator(4, max_samples=400).fit(views)
@@ -191,14 +230,32 @@ def awkward_views(draw):
     return tables
 
 
+def reasons_to_refuse(tables, k):
+    """The messages that this data deserves, found without the library."""
+    tables = [table.toarray() if sparse.issparse(table) else table for table in tables]
+    reasons = []
+    if np.isnan(np.hstack(tables)).all(axis=1).any():
+        reasons.append("No view has a value")
+    if any(np.isnan(table).all() for table in tables):
+        reasons.append("absent for every sample")
+    if any(not (np.fmax.reduce(table) > np.fmin.reduce(table)).any() for table in tables):
+        reasons.append("the same values for every sample")
+    n_distinct = len(np.unique(np.nan_to_num(np.hstack(tables), nan=np.pi), axis=0))
+    if n_distinct < (2 if k == "auto" else k):
+        reasons.append("distinct samples")
+    return reasons
+
+
 @given(awkward_views(), st.sampled_from([1, 2, 5, "auto"]))
-def test_awkward_data_gives_valid_labels_or_a_clear_error(estimator, tables, k):
+def test_awkward_data_is_clustered_unless_there_is_a_reason_to_refuse(estimator, tables, k):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         try:
             model = estimator(k).fit(tables)
-        except vf.InputError:
-            return
+        except vf.InputError as error:
+            if any(reason in str(error) for reason in reasons_to_refuse(tables, k)):
+                return
+            raise
     assert 0 <= model.labels_.min() <= model.labels_.max() < model.n_clusters_
     for result in (
         model.embedding_,

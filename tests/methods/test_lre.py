@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 import viewfuse as vf
 from benchmarks.papers import plain_lre as plain
 from viewfuse._linalg import products as linalg_products
-from viewfuse._linalg.dense import polar, shrink_singular_values, unit_rows
+from viewfuse._linalg.dense import polar, shrink_singular_values
 from viewfuse.methods.lre import estimator, solver
 
 K = 6
@@ -142,7 +142,7 @@ def test_new_rows_get_the_latent_row_that_the_solver_would_give():
     views = planted()[0]
     model = vf.LRELAMVSC(5, error_threshold=0.5, tol=1e-7).fit(views)
     assert all(errors.any() for errors in model.errors_)
-    expected = unit_rows(model.latent_ @ model.predictor_.encoder.to_embedding)
+    (expected,) = model.pipeline_.run({"latent": model.latent_}, ["embedding"])
     np.testing.assert_allclose(model.transform(views), expected, atol=5e-3)
     alone = model.transform([view[:1] for view in views])
     np.testing.assert_allclose(alone, model.embedding_[:1], atol=1e-5)

@@ -73,7 +73,8 @@ def test_a_rare_cluster_keeps_its_place_among_few_reference_rows(monkeypatch):
     monkeypatch.setattr(estimator, "MAX_REFERENCE_ROWS", 30)
     views = datasets.make_views(1000, 3, (12, 20), proportions=(49, 49, 2))
     model = vf.MVCGE(3).fit(views)
-    assert len(model.predictor_.encoder.indicators) < 100
+    (step,) = (step for step, _, _ in model.pipeline_ if step.op == "kernel_reconstruction/1")
+    assert len(step.indicators) < 100
     assert vf.metrics.score(views.truth, model.labels_)["accuracy"] == 1
 
 

@@ -148,8 +148,8 @@ def test_pretraining_solves_for_the_layer_of_every_row(basis_rows, monkeypatch):
 def test_fitted_matrices_give_the_objective_and_consensus(blobs):
     """This fails if any matrix comes back in another row order."""
     model = vf.MVDALENMF(3, **QUICK).fit(blobs)
-    scalings = model.predictor_.encoder.preparations
-    tables = dense(scale(table) for scale, table in zip(scalings, blobs.tables, strict=True))
+    inputs = dict(zip(blobs.names, blobs.tables, strict=True))
+    tables = dense(model.pipeline_.run(inputs, [f"{name}/scaled" for name in blobs.names]))
     parts = zip(tables, model.bases_, model.representations_, model.graphs_, strict=True)
     views = [plain.View(X, W, H, dense(S), 0.01, 10) for X, W, H, S in parts]
     weights = model.view_weights_**2

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 import viewfuse as vf
 from benchmarks.common import evaluate, fitting, load
 from viewfuse import datasets
-from viewfuse.methods import MultiViewClustering
+from viewfuse.methods.base import MultiViewClustering
 
 VIEWS = datasets.make_views(120, 4, (12, 20, 8), separation=1.0)
 QUICK = {vf.MVDALENMF: {"layers": (10, 5), "pretrain_iter": 10, "max_iter": 5}}

@@ -1,7 +1,10 @@
 """The default method, and the choice of k, on made-up data."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 from sklearn.datasets import make_circles, make_moons
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
@@ -9,9 +12,12 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from threadpoolctl import threadpool_limits
 
 import viewfuse as vf
+from viewfuse.cluster.ridge import SCORING_RIDGE, LeaveOneOutRidge
+from viewfuse.cluster.validity import modularity
 from viewfuse.datasets import make_views
-from viewfuse.methods.core.judge import modularity
-from viewfuse.methods.core.regression import SCORE_RIDGE, Regression
+from viewfuse.methods.default.candidates import SPACES
+from viewfuse.preprocess.recipes import STANDARD
+from viewfuse.preprocess.scaling import fit_scaling
 
 HARD = make_views(600, 6, (8, 30, 100), separation=1.5, noise=0.6)
 
@@ -65,6 +71,53 @@ def test_spaces_cuts_and_refinement_decide_the_candidates():
     assert list(model.candidates_) == ["local space, merging"]
 
 
+def in_space(space, tables, k):
+    return vf.ViewFuse(k, spaces=[space], cuts=["k-means"], refine=False).fit(tables)
+
+
+def test_the_four_spaces_differ():
+    kernels = [(e := in_space(space, HARD, 6).embedding_) @ e.T for space in SPACES]
+    for one, other in combinations(kernels, 2):
+        assert np.linalg.norm(one - other) > 0.03 * np.linalg.norm(one)
+
+
+def test_the_directional_space_ignores_how_far_out_one_view_puts_a_sample(rng):
+    tables = [rng.normal(size=(300, 12)) @ rng.normal(size=(12, 12)) for _ in range(2)]
+    centre = tables[0].mean(axis=0)
+    stretched = [centre + 5 * (tables[0] - centre), tables[1]]
+    for space, moves in [("directional", False), ("shared", True)]:
+        model = in_space(space, tables, 3)
+        assert (np.abs(model.transform(stretched) - model.embedding_).max() > 0.01) == moves
+
+
+def test_the_plain_space_is_the_pca_of_the_scaled_view(rng):
+    table = rng.normal(size=(300, 8)) @ rng.normal(size=(8, 8))
+    scaled = fit_scaling(table, STANDARD["continuous"], "view").table
+    embedding = in_space("plain", [table], 3).embedding_
+    np.testing.assert_allclose(pdist(embedding), pdist(scaled), atol=1e-2)
+
+
+def test_the_local_space_plays_down_the_directions_in_which_neighbours_differ(rng):
+    truth = rng.integers(2, size=400)
+    table = np.column_stack([truth + rng.normal(0, 0.02, 400), rng.normal(size=(400, 6))])
+
+    def share_of_variance(space):
+        embedding = in_space(space, [table], 2).embedding_
+        within = np.mean([embedding[truth == side].var(axis=0).sum() for side in (0, 1)])
+        return 1 - within / embedding.var(axis=0).sum()
+
+    assert share_of_variance("local") > 2 * share_of_variance("shared")
+
+
+def test_refinement_mends_wrong_labels_and_adds_other_candidates(rng):
+    truth = rng.integers(3, size=300)
+    scores = (3 * np.eye(10)[truth] + rng.normal(0, 0.5, (300, 10))).astype(np.float32)
+    damaged = np.where(rng.random(300) < 0.3, rng.integers(3, size=300), truth)
+    assert (LeaveOneOutRidge(scores).refine(damaged) == truth).mean() > 0.99
+    found = vf.ViewFuse(6, spaces=["plain"], cuts=["merging"]).fit(HARD).candidates_
+    assert found["plain space, merging, refined"] != found["plain space, merging"]
+
+
 @pytest.mark.parametrize("n", [3000, 30_000])
 def test_rare_groups_survive(n):
     """Small types around a large central one, as in single-cell data."""
@@ -95,11 +148,14 @@ def test_heaps_of_identical_rows_are_sampled_in_proportion(rng):
 
 
 def test_absent_views_are_filled_by_ridge_regression():
-    fusion = vf.ViewFuse(6).fit(HARD).predictor_.fusion
-    filled = fusion.codes(HARD.tables, np.tile([True, False, True], (600, 1)))
-    codes, absent = fusion.codes(HARD.tables, HARD.present), fusion.blocks[1]
-    known = np.delete(codes, absent, axis=1)
-    ridge = Ridge(600 * codes.var(axis=0).mean()).fit(known, codes[:, absent])
+    pipeline = vf.ViewFuse(6).fit(HARD).pipeline_
+    inputs = dict(zip(HARD.names, HARD.tables, strict=True))
+    (scores,) = pipeline.run(inputs | {"given": HARD.present}, ["joint/scores"])
+    lacking = np.tile([True, False, True], (600, 1))
+    (filled,) = pipeline.run(inputs | {"given": lacking}, ["joint/scores"])
+    absent = pipeline.step_for("joint/scores").column_views == 1
+    known = scores[:, ~absent]
+    ridge = Ridge(600 * scores.var(axis=0).mean()).fit(known, scores[:, absent])
     np.testing.assert_allclose(filled[:, absent], ridge.predict(known), atol=1e-4)
 
 
@@ -126,22 +182,22 @@ def test_rows_of_strong_noise_disagree(rng):
 
 
 def test_predictability_equals_refitting_without_each_sample(rng):
-    codes, labels = rng.normal(size=(40, 5)), rng.integers(3, size=40)
-    codes[:, 0] += 2 * labels
+    scores, labels = rng.normal(size=(40, 5)), rng.integers(3, size=40)
+    scores[:, 0] += 2 * labels
     members, shares = np.eye(3)[labels], np.bincount(labels) / 40
-    ridge = Ridge(SCORE_RIDGE * 40 * codes.var(axis=0).mean())
-    errors = cross_val_predict(ridge, codes, members, cv=LeaveOneOut()) - members
+    ridge = Ridge(SCORING_RIDGE * 40 * scores.var(axis=0).mean())
+    errors = cross_val_predict(ridge, scores, members, cv=LeaveOneOut()) - members
     expected = 1 - (np.square(errors).mean(axis=0) / (1 - shares)).sum()
-    found = Regression(codes.astype(np.float32)).predictability(labels)
+    found = LeaveOneOutRidge(scores.astype(np.float32)).predictability(labels)
     assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_modularity_is_agreement_among_neighbours_less_that_among_strangers(rng):
-    labels, lists = rng.choice(3, 200, p=[0.6, 0.3, 0.1]), rng.integers(200, size=(2, 200, 15))
-    lists[:, :, 0] = np.arange(200)
-    around = labels[np.hstack(lists[:, :, :10])]
+    labels, indices = rng.choice(3, 200, p=[0.6, 0.3, 0.1]), rng.integers(200, size=(2, 200, 15))
+    indices[:, :, 0] = np.arange(200)
+    around = labels[np.hstack(indices[:, :, :10])]
     expected = (labels[:, None] == around).mean() - (labels[:, None] == around.ravel()).mean()
-    assert modularity(labels, list(lists)) == pytest.approx(expected)
+    assert modularity(labels, list(indices)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("k", [2, 7, 20])

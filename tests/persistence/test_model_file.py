@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +10,10 @@ import pytest
 from sklearn.base import clone
 
 import viewfuse as vf
-from viewfuse.methods import METHODS, MultiViewClustering
-from viewfuse.methods.core.training import Learned
+from viewfuse.methods import METHODS
+from viewfuse.methods.base import MultiViewClustering
+from viewfuse.methods.training import Learned
+from viewfuse.persistence.archive import read_archive, write_archive
 
 FIXTURES = Path(__file__).parent / "format_1"
 
@@ -44,7 +45,8 @@ def test_a_loaded_model_gives_identical_results_and_holds_no_ids(method, tmp_pat
     for before, after in zip(model.assign(views), loaded.assign(views), strict=True):
         np.testing.assert_array_equal(before, after)
     assert loaded.get_params() == model.get_params()
-    assert loaded.predictor_.schema == model.predictor_.schema
+    assert loaded.schema_ == model.schema_
+    assert loaded.preparation_ == model.preparation_
     assert loaded.k_choice_.best == loaded.n_clusters_
     assert b"secret-patient" not in (tmp_path / "model").read_bytes()
     np.testing.assert_array_equal(clone(loaded).fit(views[:45]).labels_, model.labels_)
@@ -61,21 +63,22 @@ def test_version_1_files_still_predict_the_same(method):
     assert model.predict(views[45].select("counts")) == new.labels[0]
 
 
-def test_a_new_method_needs_only_to_be_listed(tmp_path, monkeypatch):
-    @dataclass(frozen=True)
-    class CodeEncoder:
-        def __call__(self, rows):
-            return rows.codes
-
+def test_a_method_that_returns_labels_and_an_embedding_needs_only_to_be_listed(
+    tmp_path, monkeypatch
+):
     class Halves(MultiViewClustering):
-        method_name, _encoder_records = "halves", (CodeEncoder,)
+        method_name = "halves"
 
         def _learn(self, training):
-            labels = (training.codes[:, 0] > 0).astype(int)
-            return Learned(CodeEncoder(), labels, training.fusion.weights)
+            self.own_embedding_ = np.tanh(9 * training.joint.scores[:, :2])
+            return Learned((self.own_embedding_[:, 0] > 0).astype(int), self.own_embedding_)
 
     views = patients()
     model = Halves(2).fit(views)
+    np.testing.assert_allclose(
+        np.sort(model.embedding_, 0), np.sort(model.own_embedding_, 0), atol=1e-4
+    )
+    assert vf.metrics.score(model.embedding_[:, 0] > 0, model.labels_)["accuracy"] == 1
     with pytest.raises(vf.InputError, match="List the method"):
         vf.save(model, tmp_path / "model.npz")
     monkeypatch.setitem(METHODS, "halves", Halves)
@@ -137,9 +140,27 @@ def test_damage_anywhere_is_noticed_or_harmless(path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    np.savez(path, manifest=np.frombuffer(b'{"format_version": 2}', np.uint8))
-    with pytest.raises(vf.InputError, match=r"format version 2.*Upgrade"):
+    np.savez(path, manifest=np.frombuffer(b'{"format_version": 3}', np.uint8))
+    with pytest.raises(vf.InputError, match=r"format version 3.*Upgrade"):
         vf.load(path)
+
+
+def rewritten(path, change):
+    manifest, arrays = read_archive(path)
+    change(manifest)
+    write_archive(manifest, arrays, path)
+    return path
+
+
+def test_an_unknown_step_asks_for_an_upgrade(path):
+    with pytest.raises(vf.InputError, match=r"the step 'log1p/2'.*Upgrade"):
+        vf.load(rewritten(path, lambda manifest: manifest["steps"][2].update(op="log1p/2")))
+
+
+@pytest.mark.parametrize("position", [0, -1])
+def test_a_file_that_lacks_a_step_is_damaged(path, position):
+    with pytest.raises(vf.InputError, match="damaged"):
+        vf.load(rewritten(path, lambda manifest: manifest["steps"].pop(position)))
 
 
 def test_a_pickle_inside_is_never_opened(path):

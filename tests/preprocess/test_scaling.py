@@ -1,11 +1,18 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.decomposition import PCA
 
+import viewfuse as vf
 from viewfuse import InputError
 from viewfuse.methods import METHODS
-from viewfuse.preprocess import KINDS, Preparation, Recipe, kind_of, preparation
+from viewfuse.pipeline import apply
+from viewfuse.preprocess.kinds import KINDS, kind_of
+from viewfuse.preprocess.pca import MIN_COMPONENTS, fit_pca
+from viewfuse.preprocess.recipes import STANDARD, Recipe
+from viewfuse.preprocess.scaling import fit_scaling
 
 rng = np.random.default_rng(0)
 CORRELATED = rng.normal(size=(300, 4)) @ rng.normal(size=(4, 30)) + rng.normal(size=(300, 30))
@@ -31,49 +38,54 @@ def test_kinds_are_told_from_values_in_any_storage(kind):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_scaling_gives_unit_variance_whatever_the_storage_batch_or_unit(kind, method):
-    table, recipe = EXAMPLES[kind], METHODS[method].preset[kind]
-    fitted, scaled = Preparation.fit(table, recipe, "v")
+    table, recipe = EXAMPLES[kind], (METHODS[method].preset or STANDARD)[kind]
+    steps, scaled, _ = fit_scaling(table, recipe, "v")
     assert scaled.dtype == np.float32
     assert sparse.issparse(scaled) == (kind == "counts")
     assert dense(scaled).var(axis=0).sum() == pytest.approx(1, rel=1e-3)
-    np.testing.assert_allclose(dense(fitted(table[:1])), dense(scaled)[:1], atol=1e-5)
+    np.testing.assert_allclose(dense(apply(steps, table[:1])), dense(scaled)[:1], atol=1e-5)
     for same in (sparse.csr_array(table), table * 1e150, table * 1e-150):
-        again = Preparation.fit(same, recipe, "v")[1]
+        again = fit_scaling(same, recipe, "v").table
         np.testing.assert_allclose(dense(again), dense(scaled), atol=1e-4)
 
 
 def test_a_large_offset_does_not_cost_precision():
     recipe = Recipe(columns="standard")
-    shifted, plain = (Preparation.fit(CORRELATED + c, recipe, "v")[1] for c in (1e9, 0))
+    shifted, plain = (fit_scaling(CORRELATED + c, recipe, "v").table for c in (1e9, 0))
     np.testing.assert_allclose(shifted, plain, atol=1e-5)
 
 
 def test_a_missing_value_becomes_its_columns_mean():
     table = CORRELATED.copy()
     table[:5, 0] = table[:, 1] = np.nan
-    scaled = Preparation.fit(table, Recipe(columns="range"), "v")[1]
+    scaled = fit_scaling(table, Recipe(columns="range"), "v").table
     np.testing.assert_allclose(scaled[:5, 0], scaled[5:, 0].mean(), rtol=1e-5)
     assert not scaled[:, 1].any()
 
 
 def test_a_column_in_large_units_does_not_rule_its_view():
     table = CORRELATED * np.r_[1e8, np.ones(29)]
-    assert Preparation.fit(table, Recipe(columns="tempered"), "v")[1][:, 0].var() < 0.3
+    assert fit_scaling(table, Recipe(columns="pareto"), "v").table[:, 0].var() < 0.3
 
 
 def test_reduction_is_partly_whitened_pca_and_drops_a_flat_tail():
-    fitted, scaled = Preparation.fit(CORRELATED, Recipe(), "v")
-    reduction, codes = fitted.with_reduction(scaled, 4, 0.5, rng)
+    scaled = fit_scaling(CORRELATED, Recipe(), "v")
+    reduction, scores, _ = fit_pca(scaled, 4, 0.5, seed=0)
     pca = PCA(4).fit(CORRELATED)
     expected = pca.transform(CORRELATED) / np.sqrt(pca.singular_values_)
     expected /= np.sqrt(expected.var(axis=0).sum())
-    np.testing.assert_allclose(np.abs(codes), np.abs(expected), atol=1e-3)
-    np.testing.assert_allclose(reduction(CORRELATED), codes, atol=1e-5)
-    trimmed = fitted.with_reduction(scaled, 30, 0.5, rng, drop_noise=True)[0]
-    assert trimmed.width == preparation.MIN_COMPONENTS
+    np.testing.assert_allclose(np.abs(scores), np.abs(expected), atol=1e-3)
+    np.testing.assert_allclose(apply([*scaled.steps, reduction], CORRELATED), scores, atol=1e-5)
+    trimmed = fit_pca(scaled, 30, 0.5, seed=0, drop_noise=True)
+    assert trimmed.scores.shape[1] == MIN_COMPONENTS
 
 
 def test_a_dense_view_past_the_limit_is_refused_before_it_is_copied():
-    table = np.broadcast_to(np.float32(1), (2**16, 2**15))
+    table = np.broadcast_to(np.uint8(1), (2**16, 2**15))
+    views = vf.Views({"huge": table})
+    tracemalloc.start()
     with pytest.raises(InputError, match=r"'huge'.*max_samples"):
-        Preparation.fit(table, Recipe(), "huge")
+        vf.ViewFuse(2, max_samples=10**6).fit(views)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**26

@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 
 import viewfuse as vf
 from viewfuse import plots
-from viewfuse.explanation.sampling import rows_of_all_clusters
+from viewfuse.data.sampling import stratified_rows
 from viewfuse.report.tsne import map_points
 
 NAME = r"$\x$"  # Matplotlib fails on this if it reads it as mathematics
@@ -88,7 +88,7 @@ def test_the_map_takes_degenerate_points(points):
 
 def test_a_rare_cluster_is_among_the_plotted_samples():
     labels = np.repeat([0, 1], [200_000, 15])
-    rows = rows_of_all_clusters(labels, 1000)
+    rows = stratified_rows(vf.Views([labels[:, None]]), labels, 1000)
     assert labels[rows].sum() == 15
     assert len(set(rows)) == len(rows) < 1100
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from viewfuse.data import as_views
 from viewfuse.errors import InputError
 from viewfuse.io.read import read_views
-from viewfuse.methods import ViewFuse
+from viewfuse.methods.default.estimator import ViewFuse
 from viewfuse.report.scverse import annotate, write_annotated_copy
 
 

@@ -26,7 +26,7 @@ from viewfuse.cli.session import session
 from viewfuse.errors import InputError
 
 if TYPE_CHECKING:
-    from viewfuse.methods import MultiViewClustering
+    from viewfuse.methods.base import MultiViewClustering
 
 DEMO_TITLE = "Demo: handwritten digits, seen by four observers who each have half of the image"
 
@@ -214,7 +214,7 @@ def compare(
 
 def _estimator(method: str, parameters: dict[str, Any]) -> "MultiViewClustering":
     from viewfuse.methods import METHODS
-    from viewfuse.methods.core.parameters import one_of
+    from viewfuse.methods.parameters import one_of
 
     one_of(*METHODS).check("--method", method)
     estimator = METHODS[method]()
@@ -227,7 +227,7 @@ def _estimator(method: str, parameters: dict[str, Any]) -> "MultiViewClustering"
 
 
 def _search(estimator: Any, views: Any, criterion: str, fixed: dict[str, Any]) -> Any:
-    from viewfuse.methods.core.parameters import one_of
+    from viewfuse.methods.parameters import one_of
 
     one_of("score", "truth").check("--search", criterion)
     if criterion == "truth" and views.truth is None:

@@ -3,14 +3,22 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from viewfuse._runtime.types import Array, Table
+from viewfuse._runtime.rows import take_rows
+from viewfuse._runtime.threads import in_parallel
+from viewfuse._runtime.types import Array, Table, as_sparse
 from viewfuse.data.checks import as_table, rows_with_values
+from viewfuse.data.context import as_batch, as_coordinates, as_graphs
+from viewfuse.data.hashing import hash_views
+from viewfuse.data.sparsity import is_mostly_zero
 from viewfuse.errors import InputError
+
+GLANCED_ROWS = 64  # enough to choose a storage, which never changes a result
 
 
 class Views:
@@ -29,8 +37,27 @@ class Views:
         False where a sample lacks a view. A row that is all NaN is absent in any case.
     truth : (n_samples,) array, optional
         Known labels, None or NaN where unknown. They are for scoring; no method sees them.
+    batch : (n_samples,) or (n_samples, n_factors) array, optional
+        Each sample's donor, plate or site.
+    coordinates : (n_samples, 2) or (n_samples, 3) array, optional
+        Each sample's position, as in a tissue.
+    graphs : list of (n_samples, n_samples) arrays or sparse matrices, optional
+        Links between the samples, with weights that are not negative.
     notes : list of str
         What a reader decided or left out, for the user to see.
+
+    Attributes
+    ----------
+    tables, names, features : tuples with one entry for each view
+    ids, truth, batch, coordinates : arrays, or None where not given
+    graphs : tuple of sparse arrays, or None
+    present : (n_samples, n_views) array of bool
+    notes : tuple of str
+
+    Notes
+    -----
+    `views[rows]` takes samples, with all that they carry; graphs are cut on both axes. A batch,
+    coordinates and graphs are never features.
 
     Examples
     --------
@@ -48,6 +75,9 @@ class Views:
         features: Sequence[ArrayLike | None] | None = None,
         present: ArrayLike | None = None,
         truth: ArrayLike | None = None,
+        batch: ArrayLike | None = None,
+        coordinates: ArrayLike | None = None,
+        graphs: Any = None,
         notes: Sequence[str] = (),
     ) -> None:
         if isinstance(tables, Mapping):
@@ -69,6 +99,10 @@ class Views:
             _check_length("truth", self.truth, len(self), "samples")
         self.features = self._checked_features(features or [None] * len(tables))
         self.notes = tuple(notes)
+        n = len(self)
+        self.batch = None if batch is None else as_batch(batch, n)
+        self.coordinates = None if coordinates is None else as_coordinates(coordinates, n, self.ids)
+        self.graphs = None if graphs is None else as_graphs(graphs, n, self.ids)
 
         columns = zip(self.tables, self.names, self.features, strict=True)
         self.present = np.column_stack([rows_with_values(*view, self.ids) for view in columns])
@@ -85,6 +119,11 @@ class Views:
         """Samples, and features in all views together."""
         return len(self), sum(table.shape[1] for table in self.tables)
 
+    @cached_property
+    def row_hashes(self) -> Array:
+        """For each sample and view, a hash of its values, by which rows are drawn."""
+        return hash_views(self.tables, self.present)
+
     def __len__(self) -> int:
         return int(self.tables[0].shape[0])
 
@@ -96,20 +135,30 @@ class Views:
             raise TypeError(f"Views are indexed by row. For one view, use .select({rows!r}).")
         if not isinstance(rows, slice):
             rows = np.atleast_1d(np.arange(len(self))[rows])
-        chosen = copy(self)
-        chosen.tables = tuple(table[rows] for table in self.tables)
-        chosen.present = self.present[rows]
-        chosen.ids = None if self.ids is None else self.ids[rows]
-        chosen.truth = None if self.truth is None else self.truth[rows]
+        return self._with_rows(rows, [table[rows] for table in self.tables])
+
+    def in_memory(self, rows: Array) -> "Views":
+        """A copy of these samples, read from wherever they are stored, without their truth."""
+        chosen = self._with_rows(rows, in_parallel(partial(_read_rows, rows=rows), self.tables))
+        chosen.truth = None
         return chosen
 
     def select(self, *names: str) -> "Views":
-        """The same samples with only the named views."""
+        """The same samples with only the named views.
+
+        Parameters
+        ----------
+        *names : str
+
+        Returns
+        -------
+        Views
+        """
         for name in names:
             if name not in self.names:
                 raise InputError(f"There is no view {name!r}. Choose from {list(self.names)}.")
         positions = [self.names.index(name) for name in names]
-        chosen = copy(self)
+        chosen = self._copy()
         chosen.names = names
         chosen.tables = tuple(self.tables[v] for v in positions)
         chosen.features = tuple(self.features[v] for v in positions)
@@ -120,6 +169,21 @@ class Views:
         shapes = zip(self.names, self.present.sum(axis=0), self.tables, strict=True)
         views = ", ".join(f"{name!r}: {rows} x {table.shape[1]}" for name, rows, table in shapes)
         return f"Views({len(self)} samples; {views})"
+
+    def _copy(self) -> "Views":
+        copied = copy(self)
+        vars(copied).pop("row_hashes", None)
+        return copied
+
+    def _with_rows(self, rows: Array | slice, tables: Sequence[Table]) -> "Views":
+        chosen = self._copy()
+        chosen.tables = tuple(tables)
+        for name in ("present", "ids", "truth", "batch", "coordinates"):
+            if (values := getattr(self, name)) is not None:
+                setattr(chosen, name, values[rows])
+        if self.graphs is not None:
+            chosen.graphs = tuple(graph[rows][:, rows] for graph in self.graphs)
+        return chosen
 
     def _check_row_counts(self) -> None:
         for name, table in zip(self.names, self.tables, strict=True):
@@ -145,6 +209,14 @@ class Views:
 
 def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"view{v}" for v in range(count))
+
+
+def _read_rows(table: Table, rows: Array) -> Table:
+    """A whole table that is mostly zeros is stored sparse, which makes the copy a small one."""
+    takes_all = isinstance(table, np.ndarray) and len(rows) == len(table)
+    if takes_all and is_mostly_zero(table[rows[:GLANCED_ROWS]]):
+        table = as_sparse(table)
+    return take_rows(table, rows)
 
 
 def _as_text(values: Any) -> Array:

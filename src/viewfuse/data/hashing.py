@@ -1,12 +1,24 @@
 """A hash of each row's content, which stands in for its position. Model files store some."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 
 from viewfuse._runtime.compilation import compiled
+from viewfuse._runtime.rows import map_rows
 from viewfuse._runtime.types import Array, Table, float_type
 
 _NO_COLUMNS = np.empty(0, np.int32)
+
+
+def hash_views(tables: Sequence[Table], present: Array) -> Array:
+    """(n_samples, n_views) hashes; 0 where a view is absent."""
+    return map_rows(_hash_block, present, *tables)
+
+
+def _hash_block(present: Array, *tables: Table) -> Array:
+    return np.asarray(np.column_stack([hash_rows(table) for table in tables]) * present)
 
 
 def hash_rows(table: Table) -> Array:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from viewfuse._runtime.types import Array, Table
 from viewfuse.data import Views
+from viewfuse.data.blocks import Block
 from viewfuse.data.container import default_names
 from viewfuse.data.values import plain_spelling
 from viewfuse.errors import InputError
@@ -26,12 +27,33 @@ class Source:
     def arrange(self, block: Table) -> Table:
         if self.columns is None or self.fill is None:
             return block
-        block, lacking = block[:, self.columns.clip(0)], self.columns < 0
+        block = block[:, self.columns.clip(0)]
+        lacking = self.columns < 0
         if not lacking.any():
             return block
         if sparse.issparse(block):
             return sparse.csr_array(block.multiply(~lacking))
         return np.where(lacking, self.fill, block)
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Turns a block of new data into one with the fitted views and features, in their order."""
+
+    sources: Sequence[Source | None]  # None for a view that the new data lacks
+    widths: tuple[int, ...]
+
+    def __call__(self, block: Block) -> Block:
+        n = len(block.present)
+        tables = []
+        present = np.zeros((n, len(self.sources)), bool)
+        for view, source in enumerate(self.sources):
+            if source is None:
+                tables.append(sparse.csr_array((n, self.widths[view]), dtype=np.float32))
+            else:
+                tables.append(source.arrange(block.tables[source.view]))
+                present[:, view] = block.present[:, source.view]
+        return block._replace(tables=tuple(tables), present=present)
 
 
 @dataclass(frozen=True)
@@ -46,8 +68,11 @@ class Schema:
         features = tuple(None if f is None or is_pairwise else tuple(f) for f in views.features)
         return cls(views.names, tuple(table.shape[1] for table in views.tables), features)
 
-    def match(self, views: Views, estimator: str) -> list[Source | None]:
-        """For each fitted view, its source in `views`, or None if the new data lacks it."""
+    def identity(self) -> Alignment:
+        """For the data that the model was fitted on."""
+        return Alignment([Source(view) for view in range(len(self.names))], self.widths)
+
+    def match(self, views: Views, estimator: str) -> Alignment:
         sources: list[Source | None] = [None] * len(self.names)
         for new in range(len(views.names)):
             fitted = self._fitted_view(views, new)
@@ -57,11 +82,12 @@ class Schema:
                     f"model's view {self.names[fitted]!r}. Give only one of them."
                 )
             sources[fitted] = self._source(views, new, fitted, estimator)
-        return sources
+        return Alignment(sources, self.widths)
 
     def _fitted_view(self, views: Views, new: int) -> int:
         """Match by view name, else by feature names, else by position or width where it is safe."""
-        name, features = views.names[new], views.features[new]
+        name = views.names[new]
+        features = views.features[new]
         is_unnamed = views.names == default_names(len(views.names))
         if name in self.names and not is_unnamed:
             return self.names.index(name)
@@ -69,17 +95,16 @@ class Schema:
             similar = [
                 view
                 for view, names in enumerate(self.features)
-                if names and (_columns(names, features) >= 0).mean() > 0.5
+                if names and (_columns(names, features, self.names[view]) >= 0).mean() > 0.5
             ]
             if len(similar) == 1:
                 return similar[0]
         was_unnamed = self.names == default_names(len(self.names))
-        if len(views.names) == len(self.names) and (
-            is_unnamed or was_unnamed or len(self.names) == 1
-        ):
+        has_all_views = len(views.names) == len(self.names)
+        if has_all_views and (is_unnamed or was_unnamed or len(self.names) == 1):
             return new
         width = views.tables[new].shape[1]
-        if (is_unnamed or len(views.names) == len(self.names)) and self.widths.count(width) == 1:
+        if (is_unnamed or has_all_views) and self.widths.count(width) == 1:
             return self.widths.index(width)
         raise InputError(
             f"View {name!r} is none of the model's views {list(self.names)}. Name it as one of "
@@ -87,7 +112,9 @@ class Schema:
         )
 
     def _source(self, views: Views, new: int, fitted: int, estimator: str) -> Source:
-        name, wanted, given = self.names[fitted], self.features[fitted], views.features[new]
+        name = self.names[fitted]
+        wanted = self.features[fitted]
+        given = views.features[new]
         if wanted is None or given is None:
             if (width := views.tables[new].shape[1]) != self.widths[fitted]:
                 raise InputError(
@@ -97,7 +124,7 @@ class Schema:
             return Source(new)
         if wanted == tuple(given):
             return Source(new)
-        columns = _columns(wanted, given)
+        columns = _columns(wanted, given, name)
         # A category that no new sample has leaves no column, and is not missing but 0.
         categorical = {_plain(feature)[0] for feature in given if "=" in feature}
         is_level = np.array(["=" in f and _plain(f)[0] in categorical for f in wanted])
@@ -112,10 +139,16 @@ class Schema:
         return Source(new, columns, np.where(is_level, 0, np.nan).astype(np.float32))
 
 
-def _columns(wanted: Sequence[str], given: Iterable[str]) -> Array:
+def _columns(wanted: Sequence[str], given: Iterable[str], view: str) -> Array:
     """For each wanted feature its given column, or -1. Exact names go before other spellings."""
-    columns, free = np.full(len(wanted), -1), dict(enumerate(given))
-    for spelling in (str, _plain):
+
+    def unprefixed(feature: str) -> tuple[str, ...]:
+        """MuData puts the modality before the names of features, as in "rna:CD4"."""
+        return _plain(feature.removeprefix(f"{view}:"))
+
+    columns = np.full(len(wanted), -1)
+    free = dict(enumerate(given))
+    for spelling in (str, _plain, unprefixed):
         if not (lacking := np.flatnonzero(columns < 0).tolist()):
             break
         position = dict(zip(_numbered(map(spelling, free.values())), free, strict=True))

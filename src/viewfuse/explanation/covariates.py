@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from viewfuse._runtime.types import Array
-from viewfuse.explanation.sampling import numbered
+from viewfuse.data.labels import numbered
 from viewfuse.metrics import contingency
 
 MAX_CODED_LEVELS = 12  # up to this many whole numbers name groups, such as batches

@@ -10,13 +10,13 @@ from viewfuse._linalg.top_k import largest
 from viewfuse._runtime.threads import claim_cores
 from viewfuse._runtime.types import Array
 from viewfuse.data import Views, as_views
+from viewfuse.data.labels import numbered
 from viewfuse.explanation.moments import cluster_sums
-from viewfuse.explanation.sampling import numbered
-from viewfuse.explanation.scales import Scale, inspected_rows
-from viewfuse.methods.core.parameters import view_kinds, whole
+from viewfuse.methods.parameters import view_kinds, whole
+from viewfuse.preprocess.readable import fit_readable_scale
 from viewfuse.progress import log
 
-MIN_SPREAD = 1 / 3  # of the cluster's own: a gene seen in one cell and nowhere else is no marker
+MIN_DEVIATION = 1 / 3  # of the cluster's own: a gene seen in one cell and nowhere else is no marker
 MAX_EFFECT = 100.0  # stands in for infinity where neither group varies
 MIN_EFFECT = 1e-3  # less than this is rounding error
 
@@ -31,8 +31,10 @@ def markers(X: Any, labels: ArrayLike, *, top: int = 10, preparation: Any = "aut
 
     Parameters
     ----------
+    X : Views, or any input of `fit`
     labels : (n_samples,) array
-    top : int
+        Clusters of any type.
+    top : int, default 10
         The most features to list in each direction.
     preparation : str, or a list or dict with one for each view
         The kind of each view, as for the estimators.
@@ -57,10 +59,10 @@ def markers(X: Any, labels: ArrayLike, *, top: int = 10, preparation: Any = "aut
     """
     whole(1).check("top", top)
     views = as_views(X)
-    clusters, codes = numbered(labels, len(views))
+    clusters, numbers = numbered(labels, len(views))
     with claim_cores():
         parts = [
-            _view_markers(views, view, kind, codes, len(clusters), top)
+            _view_markers(views, view, kind, numbers, len(clusters), top)
             for view, kind in enumerate(view_kinds(views, preparation))
         ]
     table = pd.concat(parts).sort_values("cluster", kind="stable", ignore_index=True)
@@ -68,33 +70,34 @@ def markers(X: Any, labels: ArrayLike, *, top: int = 10, preparation: Any = "aut
 
 
 def _view_markers(
-    views: Views, view: int, kind: str, codes: Array, k: int, top: int
+    views: Views, view: int, kind: str, numbers: Array, k: int, top: int
 ) -> pd.DataFrame:
     log.info("Finding markers in %s", views.names[view])
-    example = inspected_rows(views, view)
-    scale = Scale.fit(example, kind)
-    groups = np.where(views.present[:, view], codes, k)
-    inside, offsets, units = cluster_sums(views.tables[view], groups, k, scale, example)
+    scale = fit_readable_scale(views, view, kind)
+    groups = np.where(views.present[:, view], numbers, k)
+    inside, offsets, units = cluster_sums(views.tables[view], groups, k, scale)
     outside = inside.rest()
 
     difference = inside.mean() - outside.mean()
-    spread = np.maximum(np.sqrt(outside.variance()), MIN_SPREAD * np.sqrt(inside.variance()))
-    spread = np.maximum(spread, np.abs(difference) / MAX_EFFECT)
-    is_measured = (inside.known > 0) & (outside.known > 0) & (spread > 0)
-    effects = np.divide(difference, spread, out=np.zeros_like(spread), where=is_measured)
+    deviation = np.maximum(np.sqrt(outside.variance()), MIN_DEVIATION * np.sqrt(inside.variance()))
+    deviation = np.maximum(deviation, np.abs(difference) / MAX_EFFECT)
+    is_measured = (inside.known > 0) & (outside.known > 0) & (deviation > 0)
+    effects = np.divide(difference, deviation, out=np.zeros_like(deviation), where=is_measured)
 
     by_direction = [largest(sign * effects, min(top, effects.shape[1])) for sign in (1, -1)]
     chosen, strengths = (np.stack(part, axis=1) for part in zip(*by_direction, strict=True))
     cluster, direction, rank = np.nonzero(strengths > MIN_EFFECT)
     column = chosen[cluster, direction, rank]
-    at, names = (cluster, column), views.features[view]
+    at = cluster, column
+    names = views.features[view]
+    features = (
+        np.array([f"feature {c}" for c in column], object) if names is None else names[column]
+    )
     return pd.DataFrame(
         {
             "cluster": cluster,
             "view": views.names[view],
-            "feature": np.array([f"feature {c}" for c in column], object)
-            if names is None
-            else names[column],
+            "feature": features,
             "direction": np.array(["up", "down"], object)[direction],
             "rank": rank + 1,
             "effect_size": effects[at],
@@ -102,7 +105,7 @@ def _view_markers(
             "mean_out": outside.mean()[at] * units[column] + offsets[column],
             "nonzero_in": inside.nonzero[at] / inside.known[at],
             "nonzero_out": outside.nonzero[at] / outside.known[at],
-            "scale": str(scale),
+            "scale": scale.name,
             "column": column,
         }
     )

@@ -9,7 +9,8 @@ from scipy import sparse
 from viewfuse._runtime.compilation import compiled
 from viewfuse._runtime.rows import SUBTOTALS, sum_rows
 from viewfuse._runtime.types import Array, Table
-from viewfuse.explanation.scales import Scale
+from viewfuse.pipeline import Step, apply
+from viewfuse.preprocess.readable import ReadableScale
 
 STEP_VALUES = 2**18  # the temporaries of one step stay in the processor's cache
 HELD_SUMS = 2**25  # every block leaves a full set of sums, so wide views get long blocks
@@ -37,45 +38,58 @@ class Sums(NamedTuple):
 
 
 def cluster_sums(
-    table: Table, groups: Array, k: int, scale: Scale, example: Table
+    table: Table, groups: Array, k: int, scale: ReadableScale
 ) -> tuple[Sums, Array, Array]:
     """Sum the rows by their group; rows of group `k` are left out.
 
     Returns the sums of (scaled value - offset) / unit, with each feature's offset and unit.
-    These come from the `example` rows, and keep float32 squares exact and finite.
+    These come from the scale's example rows, and keep float32 squares exact and finite.
     """
     n, width = table.shape
-    rows = scale(example)
-    if scale.is_sparse:
-        peak = float(np.fmax.reduce(np.abs(rows.data), initial=0)) or 1.0
-        offsets, units = np.zeros(width), np.full(width, peak)
-    else:
-        lowest, highest = (np.nan_to_num(f.reduce(rows)) for f in (np.fmin, np.fmax))
-        means = np.nansum(rows, axis=0, dtype=float) / np.maximum((rows == rows).sum(axis=0), 1)
-        offsets = means.astype(rows.dtype).clip(lowest, highest)
-        units = np.where(highest > lowest, highest / 2 - lowest / 2, 1)
+    offsets, units = _offsets_and_units(scale.example)
     n_blocks = int(np.clip(HELD_SUMS // (4 * (k + 1) * width), 2, SUBTOTALS))
-    function = partial(_block_sums, k + 1, scale, offsets, units)
-    sums = sum_rows(function, groups, table, block_rows=max(-(-n // n_blocks), MIN_BLOCK_ROWS))
-    return Sums(*np.moveaxis(sums[:k], 2, 0)), offsets, units
+    block_rows = max(-(-n // n_blocks), MIN_BLOCK_ROWS)
+    is_sparse = sparse.issparse(scale.example)
+    function = partial(_block_sums, k + 1, scale.steps, is_sparse, offsets, units)
+    sums = sum_rows(function, groups, table, block_rows=block_rows)
+    return Sums(*np.moveaxis(sums[:k], 2, 0)), offsets * scale.factor, units * scale.factor
+
+
+def _offsets_and_units(rows: Table) -> tuple[Array, Array]:
+    if sparse.issparse(rows):
+        peak = float(np.fmax.reduce(np.abs(rows.data), initial=0)) or 1.0
+        return np.zeros(rows.shape[1]), np.full(rows.shape[1], peak)
+    minima = np.nan_to_num(np.fmin.reduce(rows))
+    maxima = np.nan_to_num(np.fmax.reduce(rows))
+    n_known = (rows == rows).sum(axis=0)
+    means = np.nansum(rows, axis=0, dtype=float) / np.maximum(n_known, 1)
+    offsets = means.astype(rows.dtype).clip(minima, maxima)
+    return offsets, np.where(maxima > minima, maxima / 2 - minima / 2, 1)
 
 
 def _block_sums(
-    n_groups: int, scale: Scale, offsets: Array, units: Array, groups: Array, block: Table
+    n_groups: int,
+    scaling: list[Step],
+    is_sparse: bool,
+    offsets: Array,
+    units: Array,
+    groups: Array,
+    block: Table,
 ) -> Array:
     n, width = block.shape
     sums = np.zeros((n_groups, width, 4))
     sums[..., 0] = np.bincount(groups, minlength=n_groups)[:, None]
-    step = max(STEP_VALUES * n // max(block.size, 1), 1 if scale.is_sparse else 4 * n_groups)
+    fewest_rows = 1 if is_sparse else 4 * n_groups
+    step_rows = max(STEP_VALUES * n // max(block.size, 1), fewest_rows)
     by_group = np.argsort(groups, kind="stable")  # one group's sums then stay in the cache too
-    for start in range(0, n, step):
-        chosen = slice(start, start + step)
-        if scale.is_sparse:
-            rows = scale(block[by_group[chosen]])
+    for start in range(0, n, step_rows):
+        chosen = slice(start, start + step_rows)
+        if is_sparse:
+            rows = apply(scaling, block[by_group[chosen]])
             values = rows.data / units[0]
             _add_sparse(sums, rows.indptr, rows.indices, values, groups[by_group[chosen]])
         else:
-            _add_dense(sums, scale(block[chosen]), groups[chosen], offsets, units)
+            _add_dense(sums, apply(scaling, block[chosen]), groups[chosen], offsets, units)
     return sums
 
 
@@ -95,18 +109,20 @@ def _add_sparse(sums: Array, starts: Array, columns: Array, values: Array, group
 
 
 def _add_dense(sums: Array, rows: Array, groups: Array, offsets: Array, units: Array) -> None:
+    """This overwrites `rows`."""
     known, nonzero, values, squares = np.moveaxis(sums, 2, 0)
     ones = np.ones(len(rows), rows.dtype)
     members = sparse.csc_array((ones, groups, np.arange(len(rows) + 1)), (len(sums), len(rows)))
-    centred = rows - offsets
-    centred /= units
-    totals = members @ centred
-    if np.isnan(totals[:-1]).any():
-        missing = np.isnan(centred)
-        centred[missing] = 0
-        gaps, totals = members @ missing, members @ centred
-        known -= gaps
-        nonzero -= gaps
-    values += totals
-    squares += members @ np.square(centred, out=centred)
     nonzero += members @ (rows != 0)
+    rows -= offsets
+    rows /= units
+    totals = members @ rows
+    if np.isnan(totals[:-1]).any():
+        is_missing = np.isnan(rows)
+        rows[is_missing] = 0
+        totals = members @ rows
+        n_missing = members @ is_missing
+        known -= n_missing
+        nonzero -= n_missing
+    values += totals
+    squares += members @ np.square(rows, out=rows)

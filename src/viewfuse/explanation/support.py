@@ -5,21 +5,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.metrics import cohen_kappa_score
 
 from viewfuse._linalg.dense import unit_rows
 from viewfuse._runtime.rows import take_rows
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array
 from viewfuse.data import as_views
+from viewfuse.data.labels import numbered
+from viewfuse.data.sampling import random_rows
 from viewfuse.errors import InputError
-from viewfuse.explanation.sampling import components, numbered, random_rows
 from viewfuse.graph.neighbours import neighbours
-from viewfuse.methods.core.parameters import view_kinds
+from viewfuse.methods.parameters import view_kinds
+from viewfuse.preprocess.pca import pc_scores
 from viewfuse.progress import log
 
-SUPPORT_ROWS, SUPPORT_ROWS_PER_CLUSTER = 2048, 40
-MAX_VOTES, WHITEN = 10, 0.25
-MIN_DIRECTION_COMPONENTS = 10  # with fewer, a row's length is signal
+SUPPORT_ROWS = 2048
+SUPPORT_ROWS_PER_CLUSTER = 40
+MAX_NEIGHBOURS = 10
+WHITEN = 0.25  # tuned
+MIN_NORMALISED_COMPONENTS = 10  # with fewer, a row's norm is signal
 
 
 def view_support(X: Any, labels: ArrayLike, *, preparation: Any = "auto") -> pd.Series:
@@ -28,6 +33,17 @@ def view_support(X: Any, labels: ArrayLike, *, preparation: Any = "auto") -> pd.
     Each sample's nearest neighbours in that view vote on its cluster. Support is Cohen's kappa
     between these votes and the labels, on a sample of the rows that have the view. A view that
     helped to form the clusters scores above 0 even in noise, so compare views with each other.
+
+    Parameters
+    ----------
+    X : Views, or any input of `fit`
+    labels : (n_samples,) array
+    preparation : str, or a list or dict with one for each view
+        The kind of each view, as for the estimators.
+
+    Returns
+    -------
+    Series, indexed by view
 
     Examples
     --------
@@ -38,33 +54,35 @@ def view_support(X: Any, labels: ArrayLike, *, preparation: Any = "auto") -> pd.
     {'real': True, 'noise': False}
     """
     views = as_views(X)
-    clusters, codes = numbered(labels, len(views))
+    clusters, numbers = numbered(labels, len(views))
     kinds = view_kinds(views, preparation)
     size = max(SUPPORT_ROWS, SUPPORT_ROWS_PER_CLUSTER * len(clusters))
 
     def support(view: int) -> float:
         log.info("Scoring the clusters in %s alone", views.names[view])
-        rows = random_rows(views.present[:, view], size)
-        drawn, members = np.unique(codes[rows], return_inverse=True)
+        rows = random_rows(views, size, among=views.present[:, view])
+        drawn, members = np.unique(numbers[rows], return_inverse=True)
         if len(drawn) < 2:
             return 0.0
         table = take_rows(views.tables[view], rows)
         try:
-            points = components(table, views.names[view], kinds[view], WHITEN)
+            points = pc_scores(table, views.names[view], kinds[view], WHITEN)
         except InputError:  # these rows are all alike
             return 0.0
-        places = unit_rows(points) if points.shape[1] >= MIN_DIRECTION_COMPONENTS else points
-        return _kappa_of_votes(places, members, len(drawn))
+        if points.shape[1] >= MIN_NORMALISED_COMPONENTS:
+            points = unit_rows(points)
+        return max(float(cohen_kappa_score(members, _knn_votes(points, members, len(drawn)))), 0.0)
 
     scores = in_parallel(support, range(len(views.names)))
     return pd.Series(scores, pd.Index(views.names, name="view"), name="support")
 
 
-def _kappa_of_votes(places: Array, labels: Array, k: int) -> float:
+def _knn_votes(points: Array, labels: Array, k: int) -> Array:
+    """The label that each row's neighbours give it, with nearer ranks counting for more."""
     n = len(labels)
-    lists = neighbours(places, int(np.clip(n // k // 2, 1, MAX_VOTES)))[0]
+    half_a_cluster = n // k // 2
+    indices = neighbours(points, int(np.clip(half_a_cluster, 1, MAX_NEIGHBOURS)))[0]
+    rank_weights = 1 / (2 + np.arange(indices.shape[1]))
     votes = np.zeros((n, k))
-    np.add.at(votes, (np.arange(n)[:, None], labels[lists]), 1 / (2 + np.arange(lists.shape[1])))
-    elected = votes.argmax(axis=1)
-    chance = np.bincount(labels) @ np.bincount(elected, minlength=k) / n**2
-    return max(float(((elected == labels).mean() - chance) / (1 - chance)), 0.0)
+    np.add.at(votes, (np.arange(n)[:, None], labels[indices]), rank_weights)
+    return votes.argmax(axis=1)

@@ -1,84 +1,118 @@
-"""The model file: a NumPy archive of plain arrays and one JSON manifest, with no pickle.
+"""`save` and `load`. A model file holds the steps of the pipeline, and where they came from."""
 
-The names and fields of `_RECORDS` are the format. Changing one takes a new `FORMAT_VERSION` and a
-migration in `load`; docs/model-file.md describes them.
-"""
-
-import json
-import math
 import zipfile
 import zlib
-from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
-from functools import partial
+from dataclasses import fields
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from viewfuse._runtime.types import Array
+from viewfuse.cluster.n_clusters import KChoice
+from viewfuse.data.schema import Schema
 from viewfuse.errors import InputError
-from viewfuse.methods import METHODS, MultiViewClustering
+from viewfuse.methods import METHODS
+from viewfuse.methods.base import MultiViewClustering
+from viewfuse.methods.prediction import Assignment
+from viewfuse.persistence import format_1
+from viewfuse.persistence.archive import decode, encode_fields, read_archive, write_archive
 from viewfuse.persistence.atomic import staged
+from viewfuse.pipeline import STEPS, Pipeline, Stage, stage, view_inputs
 
-FORMAT_VERSION = 1
-MAX_BYTES = 16 * 2**30
-_ATTRIBUTES = ("predictor_", "view_weights_", "seed_", "k_choice_")
+FORMAT_VERSION = 2
 _DAMAGE = (
-    *(ValueError, KeyError, TypeError, AttributeError, EOFError, OSError),
+    *(ValueError, LookupError, TypeError, AttributeError, EOFError, OSError),
     *(RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error),
 )
 
 
 def save(model: MultiViewClustering, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-    """Write what `predict` and `transform` need. Per-sample results and IDs are not saved."""
+    """Write what `predict` and `transform` need. Per-sample results and IDs are not saved.
+
+    Parameters
+    ----------
+    model : a fitted estimator
+    path : str or path
+        The file appears whole or not at all. Its usual suffix is .npz.
+    overwrite : bool, default False
+        Whether an existing file may be replaced.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from viewfuse import ViewFuse, datasets
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(ViewFuse(3).fit(datasets.make_views(90, 3)), f"{folder}/model.npz")
+    """
     check_is_fitted(model)
     if model.method_name not in METHODS:
         raise InputError(
             f"A model of the method {model.method_name!r} could not be loaded again. "
             "List the method in viewfuse.methods.METHODS first."
         )
+    arrays: dict[str, Array] = {}
     parameters = model.get_params() | {"random_state": model.seed_}
     del parameters["device"]  # the next machine may have no GPU
-    arrays: dict[str, Array] = {}
+    findings = {
+        "seed": model.seed_,
+        "view_weights": model.view_weights_,
+        "view_kinds": model.view_kinds_,
+        "preparation": list(model.preparation_.values()),
+    }
+    k_choice = model.k_choice_
     manifest = {
         "format": "viewfuse model",
         "format_version": FORMAT_VERSION,
-        "written_by": version("viewfuse"),
-        "method": model.method_name,
-        "parameters": {name: _encode(value, arrays) for name, value in parameters.items()},
-        "fitted": {name: _encode(getattr(model, name), arrays) for name in _ATTRIBUTES},
+        "views": encode_fields(_fields(model.schema_), arrays),
+        "steps": [encode_fields(_describe(each), arrays) for each in model.pipeline_],
+        "provenance": {
+            "written_by": version("viewfuse"),
+            "method": model.method_name,
+            "parameters": encode_fields(parameters, arrays),
+            **encode_fields(findings, arrays),
+            "k_choice": None if k_choice is None else encode_fields(_fields(k_choice), arrays),
+        },
     }
-    arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
-    with staged(Path(path), overwrite) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays)  # type: ignore[arg-type]
+    with staged(Path(path), overwrite) as draft:
+        write_archive(manifest, arrays, draft)
 
 
 def load(path: str | PathLike[str]) -> MultiViewClustering:
-    """Read a model that `save` wrote. No code in the file is ever run."""
-    if not Path(path).is_file():
+    """Read a model that this or an earlier release saved. No code in the file is ever run.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    estimator
+        It can `predict`, `transform` and `assign`, but has no results of the training samples.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from viewfuse import ViewFuse, datasets
+    >>> views = datasets.make_views(90, 3)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(ViewFuse(3).fit(views), f"{folder}/model.npz")
+    ...     load(f"{folder}/model.npz").predict(views[:5]).shape
+    (5,)
+    """
+    path = Path(path)
+    if not path.is_file():
         raise InputError(f"There is no model file {path}. Check the path.")
     try:
-        with zipfile.ZipFile(path) as members:
-            if sum(member.file_size for member in members.infolist()) > MAX_BYTES:
-                raise InputError(f"{path} unpacks to over {MAX_BYTES >> 30} GiB, the model limit.")
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            manifest = json.loads(archive["manifest"].tobytes())
-            if manifest["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format version {manifest['format_version']}, and this viewfuse "
-                    f"reads up to {FORMAT_VERSION}. Upgrade viewfuse."
-                )
-            method = METHODS[manifest["method"]]
-            decode = partial(_decode, archive, {kind.__name__: kind for kind in method.records()})
-            model = method(**{key: decode(node) for key, node in manifest["parameters"].items()})
-            for name in _ATTRIBUTES:
-                setattr(model, name, decode(manifest["fitted"][name]))
-            return model
+        manifest, arrays = read_archive(path)
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise _needs_upgrade(path, f"format version {manifest['format_version']}")
+        content = decode(manifest, arrays)
+        if content["format_version"] == 1:
+            content = format_1.translate(content)
+        return _model(content, path)
     except InputError:
         raise
     except _DAMAGE as error:
@@ -87,43 +121,51 @@ def load(path: str | PathLike[str]) -> MultiViewClustering:
         ) from error
 
 
-def _encode(value: Any, arrays: dict[str, Array]) -> Any:
-    """JSON for a value; its arrays move to `arrays`."""
-    if is_dataclass(value):
-        content = {
-            field.name: _encode(getattr(value, field.name), arrays) for field in fields(value)
-        }
-        return {"record": type(value).__name__, "fields": content}
-    if sparse.issparse(value):
-        return {"csr": _encode((value.data, value.indices, value.indptr, value.shape), arrays)}
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        arrays[name := f"array{len(arrays)}"] = value
-        return {"array": name}
-    if isinstance(value, Mapping):
-        return {"mapping": {key: _encode(item, arrays) for key, item in value.items()}}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [_encode(item, arrays) for item in value]
-    if isinstance(value, float | np.floating) and not math.isfinite(value):
-        return {"float": str(value)}
-    return value.item() if isinstance(value, np.generic) else value
+def _describe(each: Stage) -> dict[str, Any]:
+    return {"op": each.step.op, "in": each.inputs, "out": each.outputs, **_fields(each.step)}
 
 
-def _decode(arrays: Mapping[str, Array], records: Mapping[str, type], node: Any) -> Any:
-    decode = partial(_decode, arrays, records)
-    match node:
-        case {"record": name, "fields": content}:
-            return records[name](**{key: decode(item) for key, item in content.items()})
-        case {"csr": parts}:
-            *content, shape = decode(parts)
-            matrix = sparse.csr_array(tuple(content), shape=shape)
-            matrix.check_format(full_check=True)
-            return matrix
-        case {"array": name}:
-            return arrays[name]
-        case {"mapping": content}:
-            return {key: decode(item) for key, item in content.items()}
-        case {"float": text}:
-            return float(text)
-        case list():
-            return tuple(decode(item) for item in node)
-    return node
+def _fields(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+def _model(content: dict[str, Any], path: Path) -> MultiViewClustering:
+    provenance = content["provenance"]
+    for step in content["steps"]:
+        if step["op"] not in STEPS:
+            raise _needs_upgrade(path, f"the step {step['op']!r}")
+    if provenance["method"] not in METHODS:
+        raise _needs_upgrade(path, f"the method {provenance['method']!r}")
+    model = METHODS[provenance["method"]]()
+    for name, value in provenance["parameters"].items():
+        if name in model.get_params():  # the steps decide, so a newer parameter can be passed over
+            setattr(model, name, value)
+    model.schema_ = Schema(**content["views"])
+    model.pipeline_ = Pipeline(map(_stage, content["steps"]))
+    _check_wiring(model.pipeline_, len(model.schema_.names))
+    model.seed_ = provenance["seed"]
+    model.view_weights_ = provenance["view_weights"]
+    model.view_kinds_ = provenance["view_kinds"]
+    model.preparation_ = dict(zip(model.schema_.names, provenance["preparation"], strict=True))
+    model.k_choice_ = provenance["k_choice"] and KChoice(**provenance["k_choice"])
+    return model
+
+
+def _stage(description: dict[str, Any]) -> Stage:
+    numbers = dict(description)
+    op, inputs, outputs = numbers.pop("op"), numbers.pop("in"), numbers.pop("out")
+    return stage(STEPS[op](**numbers), inputs, *outputs)
+
+
+def _check_wiring(pipeline: Pipeline, n_views: int) -> None:
+    written = {"given", *view_inputs(n_views)}
+    for each in pipeline:
+        if not written.issuperset(each.inputs):
+            raise ValueError(f"Nothing writes the inputs {each.inputs}.")
+        written.update(each.outputs)
+    if not written.issuperset(Assignment._fields):
+        raise ValueError("The steps do not write every output.")
+
+
+def _needs_upgrade(path: Path, feature: str) -> InputError:
+    return InputError(f"{path} has {feature}, which this viewfuse does not know. Upgrade viewfuse.")

@@ -1,70 +1,99 @@
 """The offset and factor for each column of a view, safe at any scale and with missing values."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
 from viewfuse._runtime.rows import sum_rows
 from viewfuse._runtime.types import Array, Sparse, Table
 
-MAX_TEMPERED_SPREAD = 3.0  # times the typical column's, so that one in large units cannot rule
+# Tuned. After Pareto scaling no column's deviation exceeds the median one's by more than this.
+MAX_PARETO_RATIO = 3.0
+BLOCK_VALUES = 2**17  # a block and its temporaries stay in the cache
 
-Summary = tuple[Array, Array, Array, Array]  # means, standard deviations, minima and maxima
+
+class ColumnSummary(NamedTuple):
+    means: Array
+    deviations: Array
+    minima: Array
+    maxima: Array
 
 
 def column_scales(table: Table, rule: str) -> tuple[Array, Array, Array]:
     """Column means, and the offsets and factors that give a total variance of 1."""
-    summarise = _sparse_summary if sparse.issparse(table) else _dense_summary
-    means, spreads, lowest, highest = summarise(table)
-    if not spreads.any():
-        return means, means, spreads
-    varies, divisors = spreads > 0, np.ones_like(spreads)
-    if rule == "idf":
-        occurrences = np.asarray((table != 0).sum(axis=0))
-        divisors = 1 / (1 + np.log((1 + table.shape[0]) / (1 + occurrences)))
-    elif rule == "tempered":
-        halfway = np.sqrt(spreads) * np.sqrt(np.median(spreads[varies]))
-        divisors = np.maximum(halfway, spreads / MAX_TEMPERED_SPREAD)
-    elif rule != "none":
-        divisors = spreads if rule == "standard" else highest - lowest
+    summary = _sparse_summary(table) if sparse.issparse(table) else _dense_summary(table)
+    means, deviations = summary.means, summary.deviations
+    if not deviations.any():
+        return means, means, deviations
+    divisors = _divisors(table, summary, rule)
+    largest_float = np.finfo(table.dtype).max
     with np.errstate(over="ignore"):
-        factors = np.divide(1, divisors, out=np.zeros_like(spreads), where=varies)
-        factors = np.minimum(factors, np.finfo(table.dtype).max)
-        factors /= np.hypot.reduce(spreads * factors)
-        factors = np.minimum(factors, np.finfo(table.dtype).max)
+        factors = np.divide(1, divisors, out=np.zeros_like(deviations), where=deviations > 0)
+        factors = np.minimum(factors, largest_float)
+        factors /= np.hypot.reduce(deviations * factors)
+        factors = np.minimum(factors, largest_float)
     if sparse.issparse(table):
         return means, np.zeros_like(means), factors
-    return means, lowest if rule == "range" else means, factors
+    offsets = summary.minima if rule == "range" else means
+    return means, offsets, factors
 
 
-def _sparse_summary(table: Sparse) -> Summary:
-    (n, width), values = table.shape, np.nan_to_num(table.data)
+def _divisors(table: Table, summary: ColumnSummary, rule: str) -> Array:
+    deviations = summary.deviations
+    if rule == "idf":
+        occurrences = np.asarray((table != 0).sum(axis=0))
+        return np.asarray(1 / (1 + np.log((1 + table.shape[0]) / (1 + occurrences))))
+    if rule == "pareto":
+        typical = np.median(deviations[deviations > 0])
+        return np.maximum(np.sqrt(deviations) * np.sqrt(typical), deviations / MAX_PARETO_RATIO)
+    if rule == "standard":
+        return deviations
+    if rule == "range":
+        return np.asarray(summary.maxima - summary.minima)
+    return np.ones_like(deviations)
+
+
+def _sparse_summary(table: Sparse) -> ColumnSummary:
+    n, width = table.shape
+    values = np.nan_to_num(table.data)
+    columns = table.indices.astype(np.intp)
     peak = max(float(np.abs(values).max(initial=0)), np.finfo(float).tiny)
-    columns, within = table.indices.astype(np.intp), values / np.float64(peak)
-    means = np.bincount(columns, within, width) / n
-    variances = np.bincount(columns, np.square(within, out=within), width) / n - means**2
-    variances[variances < 1e-12 * means**2] = 0
-    highest = np.zeros(width, table.dtype)
-    np.maximum.at(highest, columns, values)
-    return means * peak, np.sqrt(variances) * peak, np.zeros(width), highest.astype(float)
+    relative = values / np.float64(peak)  # keeps the squares finite
+    means = np.bincount(columns, relative, width) / n
+    variances = np.bincount(columns, np.square(relative, out=relative), width) / n - means**2
+    variances[variances < 1e-12 * means**2] = 0  # rounding error of a constant column
+    maxima = np.zeros(width, table.dtype)
+    np.maximum.at(maxima, columns, values)
+    deviations = np.sqrt(variances) * peak
+    return ColumnSummary(means * peak, deviations, np.zeros(width), maxima.astype(float))
 
 
-def _dense_summary(table: Array) -> Summary:
-    lowest, highest = (np.nan_to_num(f.reduce(table)).astype(float) for f in (np.fmin, np.fmax))
-    radii = np.maximum(highest / 2 - lowest / 2, np.finfo(table.dtype).tiny).astype(table.dtype)
-    typical = np.sort(table[:9], axis=0)[min(len(table), 9) // 2]
-    origins = np.where(np.isnan(typical), lowest, typical).astype(table.dtype)
+def _dense_summary(table: Array) -> ColumnSummary:
+    minima = np.nan_to_num(np.fmin.reduce(table)).astype(float)
+    maxima = np.nan_to_num(np.fmax.reduce(table)).astype(float)
+    # Moments about a typical value, in units of the range, are exact and finite in float32.
+    radii = np.maximum(maxima / 2 - minima / 2, np.finfo(table.dtype).tiny).astype(table.dtype)
+    head = np.sort(table[:9], axis=0)
+    medians = head[len(head) // 2]
+    origins = np.where(np.isnan(medians), minima, medians).astype(table.dtype)
 
     def moments(block: Array) -> Array:
-        within, counts = block - origins, np.full(len(origins), len(block))
-        within /= radii
-        if np.isnan(sums := within.sum(axis=0)).any():
-            counts -= (missing := np.isnan(within)).sum(axis=0)
-            within[missing] = 0
-            sums = within.sum(axis=0)
-        return np.array([counts, sums, np.einsum("ij,ij->j", within, within)], float)
+        relative = block - origins
+        relative /= radii
+        counts = np.full(len(origins), len(block))
+        sums = relative.sum(axis=0)
+        if np.isnan(sums).any():
+            is_missing = np.isnan(relative)
+            relative[is_missing] = 0
+            counts -= is_missing.sum(axis=0)
+            sums = relative.sum(axis=0)
+        return np.array([counts, sums, np.einsum("ij,ij->j", relative, relative)], float)
 
-    counts, sums, squares = sum_rows(moments, table, block_rows=max(2**17 // table.shape[1], 16))
+    block_rows = max(BLOCK_VALUES // table.shape[1], 16)
+    counts, sums, sums_of_squares = sum_rows(moments, table, block_rows=block_rows)
     means = sums / np.maximum(counts, 1)
-    variances = np.maximum(squares - sums * means, 0) / len(table)  # gaps will hold the mean
-    spreads = np.where(highest > lowest, np.sqrt(variances) * radii, 0)
-    return origins + means * radii, spreads, lowest, highest
+    # Over all rows, since missing values will hold the mean.
+    variances = np.maximum(sums_of_squares - sums * means, 0) / len(table)
+    deviations = np.where(maxima > minima, np.sqrt(variances) * radii, 0)
+    return ColumnSummary(origins + means * radii, deviations, minima, maxima)

@@ -1,15 +1,15 @@
 """What kind of measurement a view holds, judged from its values and never from its storage."""
 
 import numpy as np
-from scipy import sparse
 
 from viewfuse._linalg.dense import TINY
 from viewfuse._runtime.types import Array, Table, as_dense, stored_values
+from viewfuse.data.sparsity import INSPECTED_ROWS, is_mostly_zero
 
 KINDS = ("counts", "skewed", "intensities", "binary", "continuous", "reduced")
 
 HEAVY_SKEW = 2.0  # that of the exponential distribution
-INSPECTED_ROWS, INSPECTED_COLUMNS = 1024, 256
+INSPECTED_COLUMNS = 256
 
 
 def kind_of(table: Table) -> str:
@@ -34,20 +34,6 @@ def kind_of(table: Table) -> str:
     )
 
 
-def is_mostly_zero(table: Table) -> bool:
-    """Under a tenth filled; or under half, in a table as wide as a vocabulary or a genome."""
-    n, width = min(table.shape[0], INSPECTED_ROWS), table.shape[1]
-    filled = np.count_nonzero(first_values(table) != 0)  # booleans are the quickest to count
-    return bool(width >= 20 and filled < n * width * (0.5 if width >= 1000 else 0.1))
-
-
-def first_values(table: Table) -> Array:
-    """What is stored for the rows that are inspected."""
-    if sparse.issparse(table):
-        return np.asarray(table.data[: table.indptr[: INSPECTED_ROWS + 1][-1]])
-    return np.asarray(table[:INSPECTED_ROWS])
-
-
 def has_negatives(table: Table) -> bool:
     values = stored_values(table)
     return values.dtype.kind in "fi" and bool(np.fmin.reduce(values, axis=None, initial=0) < 0)
@@ -58,9 +44,9 @@ def _standard_scores(values: Array, known: Array) -> tuple[Array, Array]:
     values = values / np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
     means = values.sum(axis=0) / np.maximum(known.sum(axis=0), 1)
     centred = (values - means) * known
-    spreads = np.sqrt((centred**2).mean(axis=0))
-    varies = spreads > TINY
-    return centred[:, varies] / spreads[varies], means[varies] / spreads[varies]
+    deviations = np.sqrt((centred**2).mean(axis=0))
+    varies = deviations > TINY
+    return centred[:, varies] / deviations[varies], means[varies] / deviations[varies]
 
 
 def _are_components(scores: Array, offsets: Array) -> bool:

@@ -6,27 +6,29 @@ from typing import Literal
 
 from viewfuse.preprocess.kinds import KINDS
 
-_WORDS = {
-    "log": "logarithm",
-    "sqrt": "square root",
-    "idf": "rare features weighted up (idf)",
-    "tempered": "feature spreads evened half-way",
-    "standard": "features standardised",
-    "range": "features scaled to [0, 1]",
+_TERMS = {
+    "log": "log transform",
+    "sqrt": "square-root transform",
+    "idf": "IDF weighting",
+    "pareto": "Pareto scaling",
+    "standard": "standardisation",
+    "range": "min-max scaling",
 }
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Three steps, in this order: bend the values, scale the columns, scale the rows."""
+    """Three steps, in this order: transform the values, scale the columns, normalise the rows."""
 
-    curve: Literal["none", "sqrt", "log"] = "none"
-    columns: Literal["none", "idf", "tempered", "standard", "range"] = "none"
+    transform: Literal["none", "sqrt", "log"] = "none"
+    columns: Literal["none", "idf", "pareto", "standard", "range"] = "none"
     unit_rows: bool = False
 
     def __str__(self) -> str:
-        steps = [_WORDS[step] for step in (self.curve, self.columns) if step != "none"]
-        return ", ".join(steps + ["rows to unit length"] * self.unit_rows) or "left as it is"
+        terms = [_TERMS[step] for step in (self.transform, self.columns) if step != "none"]
+        if self.unit_rows:
+            terms.append("L2 normalisation")
+        return ", ".join(terms) or "left as it is"
 
 
 Preset = Mapping[str, Recipe]  # a recipe for each kind of view
@@ -37,11 +39,11 @@ def make_preset(usual: Recipe, **special: Recipe) -> Preset:
     return {
         **dict.fromkeys(KINDS, usual),
         "counts": Recipe("log", "idf", unit_rows=True),
-        "skewed": replace(usual, curve="log"),
+        "skewed": replace(usual, transform="log"),
         **special,
     }
 
 
-GENTLE = make_preset(
-    Recipe(columns="tempered"), intensities=Recipe("sqrt", "tempered"), reduced=Recipe()
+STANDARD = make_preset(
+    Recipe(columns="pareto"), intensities=Recipe("sqrt", "pareto"), reduced=Recipe()
 )

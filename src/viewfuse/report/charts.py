@@ -8,8 +8,8 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.utils.validation import check_is_fitted
 
 from viewfuse.errors import InputError
-from viewfuse.methods import MultiViewClustering
-from viewfuse.methods.core.parameters import one_of
+from viewfuse.methods.base import MultiViewClustering
+from viewfuse.methods.parameters import one_of
 from viewfuse.metrics import contingency
 from viewfuse.report.style import ACCENT, FAINT, INK, axes, colour_bar, name_ticks
 from viewfuse.selection.search import Search

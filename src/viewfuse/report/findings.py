@@ -14,7 +14,7 @@ from viewfuse.data.join import check_related, check_unique
 from viewfuse.explanation.covariates import association
 from viewfuse.explanation.markers import markers
 from viewfuse.explanation.support import view_support
-from viewfuse.methods import MultiViewClustering
+from viewfuse.methods.base import MultiViewClustering
 from viewfuse.selection.comparison import Comparison
 from viewfuse.selection.search import Search
 from viewfuse.selection.stability import fitted_views
@@ -63,14 +63,20 @@ def explain(
 
     Parameters
     ----------
-    X
+    model : a fitted estimator, or the outcome of `search`
+    X : Views, or any input of `fit`
         The data that the model was fitted on.
     covariates : DataFrame or dict of arrays, optional
         Matched on its index if both it and the views have IDs, and otherwise by position.
     stability : bool
         Also refit on ten subsamples.
-    comparison : optional
+    comparison : Comparison, optional
         An outcome of `compare`, to be shown beside the findings.
+
+    Returns
+    -------
+    Findings
+        The tables `clusters`, `by_view`, `markers` and `covariates`, and `scores`.
 
     Examples
     --------
@@ -79,8 +85,11 @@ def explain(
     >>> explain(ViewFuse(3).fit(views), views).clusters["size"].tolist()
     [50, 50, 50]
     """
-    search, model = (model, model.model) if isinstance(model, Search) else (None, model)
-    views, kinds = fitted_views(model, X), fitted_kinds(model)
+    search = None
+    if isinstance(model, Search):
+        search, model = model, model.model
+    views = fitted_views(model, X)
+    kinds = model.view_kinds_
     links = _links(model.labels_, views, covariates)
     clusters = cluster_table(model.labels_, model.confidence_, model.n_clusters_)
     if stability:
@@ -127,7 +136,3 @@ def _matched(covariates: Any, views: Views) -> pd.DataFrame:
     check_unique(ids, "the covariates")
     check_related([("the views", views.ids), ("the covariates", ids)])
     return frame.set_axis(ids).reindex(views.ids)
-
-
-def fitted_kinds(model: MultiViewClustering) -> list[str]:
-    return list(model.predictor_.fusion.kinds)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from viewfuse.errors import InputError
-from viewfuse.methods.core.predictor import Assignment
+from viewfuse.methods.prediction import Assignment
 from viewfuse.persistence.atomic import staged_folder
 from viewfuse.persistence.model_file import save
 from viewfuse.progress import log

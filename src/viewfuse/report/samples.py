@@ -10,14 +10,16 @@ from scipy import sparse
 
 from viewfuse._runtime.rows import take_rows
 from viewfuse._runtime.types import Array, as_dense
+from viewfuse.data import Views
+from viewfuse.data.labels import numbered
+from viewfuse.data.sampling import stratified_rows
 from viewfuse.errors import InputError
 from viewfuse.explanation.markers import markers as find_markers
-from viewfuse.explanation.sampling import numbered, rows_of_all_clusters
-from viewfuse.explanation.scales import Scale, inspected_rows
 from viewfuse.graph.affinity import adaptive_graph
 from viewfuse.graph.neighbours import neighbours
-from viewfuse.methods import MultiViewClustering
-from viewfuse.report.findings import fitted_kinds
+from viewfuse.methods.base import MultiViewClustering
+from viewfuse.pipeline import apply
+from viewfuse.preprocess.readable import fit_readable_scale
 from viewfuse.report.style import FAINT, INK, axes, cluster_colours, colour_bar, name_ticks
 from viewfuse.report.tsne import map_points
 from viewfuse.report.wording import printable
@@ -56,7 +58,7 @@ def embedding(
             f"{len(model.labels_)} samples."
         )
     ax = axes(ax, 5.6, 5.0)
-    rows = rows_of_all_clusters(model.labels_, MAP_ROWS)
+    rows = stratified_rows(Views([model.embedding_]), model.labels_, MAP_ROWS)
     places, labels = map_points(model.embedding_[rows]), model.labels_[rows]
     size = float(np.clip(16_000 / len(rows), 5, 36))
     dots: dict[str, Any] = {"s": size, "linewidths": 0, "rasterized": len(rows) > 500}
@@ -101,16 +103,18 @@ def markers(
     views = fitted_views(model, X)
     name = views.names[0] if view is None else view
     alone = views.select(name)
-    kind = fitted_kinds(model)[views.names.index(name)]
+    position = views.names.index(name)
+    kind = model.view_kinds_[position]
     if table is None:
         table = find_markers(alone, model.labels_, preparation=kind)
     shown = shown_markers(table, name)
     if shown.empty:
         raise InputError(f"No feature of view {name!r} differs between clusters.")
-    rows = np.flatnonzero(alone.present[:, 0] & (model.labels_ < MAX_MARKED_CLUSTERS))
-    rows = rows[rows_of_all_clusters(model.labels_[rows], HEAT_ROWS)]
+    is_shown = alone.present[:, 0] & (model.labels_ < MAX_MARKED_CLUSTERS)
+    rows = stratified_rows(views, np.where(is_shown, model.labels_, -1), HEAT_ROWS)
     rows = rows[np.argsort(model.labels_[rows], kind="stable")]
-    scaled = Scale.fit(inspected_rows(alone, 0), kind)(take_rows(alone.tables[0], rows))
+    scale = fit_readable_scale(views, position, kind)
+    scaled = apply(scale.steps, take_rows(alone.tables[0], rows))
     values = scaled[:, shown["column"].to_numpy()]
     frame = pd.DataFrame(as_dense(values), dtype=float)
     frame /= frame.abs().max().replace(0, 1)  # keeps the squares finite
@@ -154,7 +158,7 @@ def consensus_graph(model: MultiViewClustering, *, ax: Axes | None = None) -> Ax
     if hasattr(model, "graph_"):
         graph, labels = model.graph_, model.labels_[model.sample_indices_]
     else:
-        rows = rows_of_all_clusters(model.labels_, GRAPH_ROWS)
+        rows = stratified_rows(Views([model.embedding_]), model.labels_, GRAPH_ROWS)
         graph, labels = adaptive_graph(*neighbours(model.embedding_[rows], 16)), model.labels_[rows]
     n, size = len(labels), min(len(labels), max(len(labels) // 4, 90), GRAPH_PIXELS)
     order = np.lexsort((np.random.default_rng(0).random(n), labels))

@@ -21,8 +21,8 @@ import pyarrow.csv
 from viewfuse.data import Views, as_views
 from viewfuse.errors import InputError
 from viewfuse.io.tables.cells import escape_cell
-from viewfuse.methods import MultiViewClustering
-from viewfuse.methods.core.predictor import Assignment
+from viewfuse.methods.base import MultiViewClustering
+from viewfuse.methods.prediction import Assignment
 from viewfuse.persistence.atomic import Paths, check_folder, staged_folder
 from viewfuse.report.describe import describe_views
 from viewfuse.report.findings import Findings, cluster_table, truth_scores

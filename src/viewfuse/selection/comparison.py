@@ -18,10 +18,13 @@ from viewfuse._runtime.types import Array
 from viewfuse.cluster.kmeans import kmeans
 from viewfuse.cluster.spectral import spectral_labels
 from viewfuse.data import Views, as_views
+from viewfuse.data.sampling import random_rows
 from viewfuse.errors import InputError
-from viewfuse.explanation.sampling import components, in_memory, random_rows
-from viewfuse.methods import METHODS, MultiViewClustering, ViewFuse
-from viewfuse.methods.core.parameters import list_of, one_of, view_kinds, whole
+from viewfuse.methods import METHODS
+from viewfuse.methods.base import MultiViewClustering
+from viewfuse.methods.default.estimator import ViewFuse
+from viewfuse.methods.parameters import list_of, one_of, view_kinds, whole
+from viewfuse.preprocess.pca import pc_scores
 from viewfuse.progress import log
 
 BASELINES = ("single view", "k-means", "spectral")
@@ -66,6 +69,9 @@ def compare(
 
     Parameters
     ----------
+    X : Views, or any input of `fit`
+    n_clusters : int or "auto", default "auto"
+        With "auto", `ViewFuse` chooses the number for all.
     truth : (n_samples,) array, optional
         For scoring only. By default the truth that `X` holds, if any.
     methods : list of str
@@ -76,6 +82,11 @@ def compare(
         Larger data is compared on this many random rows.
     **settings
         `k_range`, `preparation`, `device` and `random_state`, for every method.
+
+    Returns
+    -------
+    Comparison
+        Its `table` has a row for each method; also `agreement`, `labels` and `failures`.
 
     Examples
     --------
@@ -92,13 +103,15 @@ def compare(
     truth = views.truth if truth is None else np.asarray(truth)
     if truth is not None:
         metrics.contingency(truth, np.zeros(len(views)))  # refuse before the fits
-    rows = np.sort(random_rows(np.ones(len(views), bool), max_samples))
-    views = in_memory(views, rows)
+    rows = np.sort(random_rows(views, max_samples))
+    views = views.in_memory(rows)
 
     # This fit also loads the compiled code, which no method should be charged for.
-    judge = ViewFuse(n_clusters, **settings).fit(views)
-    shared = clone(judge).set_params(n_clusters=judge.n_clusters_, random_state=judge.seed_)
-    settings |= {"n_clusters": judge.n_clusters_, "random_state": judge.seed_}
+    reference = ViewFuse(n_clusters, **settings).fit(views)
+    shared = clone(reference).set_params(
+        n_clusters=reference.n_clusters_, random_state=reference.seed_
+    )
+    settings |= {"n_clusters": reference.n_clusters_, "random_state": reference.seed_}
     runs: dict[str, Callable[[], Array]] = {}
     alone = {f"{name} alone": partial(_alone, shared, views, name) for name in views.names}
     for name in methods:
@@ -109,7 +122,7 @@ def compare(
         else:
             runs |= alone
 
-    labels, table, failures = _run(runs, partial(judge.judge, views))
+    labels, table, failures = _run(runs, reference._scorer(views))
     if "each view" not in methods and len(tried := table.index.intersection(list(alone))):
         others = tried.drop(table.loc[tried, "score"].idxmax())
         labels, table = labels.drop(columns=others), table.drop(index=others)
@@ -118,13 +131,15 @@ def compare(
     if truth is not None and metrics.is_known(truth[rows]).any():
         scores = [metrics.score(truth[rows], labels[name]) for name in labels]
         table = table.join(pd.DataFrame(scores, table.index))
-    return Comparison(table, agreement, labels.set_axis(rows), judge.n_clusters_, failures)
+    return Comparison(table, agreement, labels.set_axis(rows), reference.n_clusters_, failures)
 
 
 def _run(
-    runs: dict[str, Callable[[], Array]], judge: Callable[[Array], float]
+    runs: dict[str, Callable[[], Array]], score: Callable[[Array], float]
 ) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
-    labels, rows, failures = {}, [], {}
+    labels = {}
+    rows = []
+    failures = {}
     for name, run in runs.items():
         log.info("Comparing: %s", name)
         start = perf_counter()
@@ -133,30 +148,32 @@ def _run(
         except InputError as error:
             failures[name] = str(error)
         else:
-            rows.append((name, perf_counter() - start, judge(labels[name])))
+            rows.append((name, perf_counter() - start, score(labels[name])))
     table = pd.DataFrame(rows, columns=["method", "seconds", "score"]).set_index("method")
     return pd.DataFrame(labels), table, failures
 
 
 def _alone(settings: MultiViewClustering, views: Views, name: str) -> Array:
     view = views.names.index(name)
-    kind, has = view_kinds(views, settings.preparation)[view], views.present[:, view]
+    kind = view_kinds(views, settings.preparation)[view]
+    has = views.present[:, view]
     labels = np.full(len(views), UNLABELLED)
     labels[has] = clone(settings).set_params(preparation=kind).fit_predict(views.select(name)[has])
     return labels
 
 
-def _joined(settings: MultiViewClustering, views: Views, cut: str) -> Array:
+def _joined(settings: MultiViewClustering, views: Views, algorithm: str) -> Array:
     """Each view gets the same variance, and a sample that lacks a view gets its mean."""
     rng = np.random.default_rng(settings.random_state)
-    order, parts = rng.permutation(len(views)), []
+    order = random_rows(views, len(views), settings.random_state)
+    parts = []
     with claim_cores():
         for view, kind in enumerate(view_kinds(views, settings.preparation)):
             has = views.present[order, view]
-            known = components(views.tables[view][order[has]], views.names[view], kind)
+            known = pc_scores(views.tables[view][order[has]], views.names[view], kind)
             parts.append(np.zeros((len(views), known.shape[1]), np.float32))
             parts[-1][has] = known
-        cluster = kmeans if cut == "k-means" else spectral_labels
+        cluster = kmeans if algorithm == "k-means" else spectral_labels
         return cluster(np.hstack(parts), int(settings.n_clusters), rng)[np.argsort(order)]
 
 

@@ -13,8 +13,9 @@ from sklearn.model_selection import ParameterGrid
 from viewfuse import metrics
 from viewfuse.data import as_views
 from viewfuse.errors import InputError
-from viewfuse.methods import METHODS, MultiViewClustering
-from viewfuse.methods.core.parameters import Grid, Rule, list_of, one_of
+from viewfuse.methods import METHODS
+from viewfuse.methods.base import MultiViewClustering
+from viewfuse.methods.parameters import Grid, Rule, list_of, one_of
 from viewfuse.progress import steps
 
 
@@ -60,16 +61,24 @@ def search(
 
     Parameters
     ----------
-    estimator
+    estimator : an estimator of viewfuse
         It supplies all other parameters, and is left unchanged. With `n_clusters="auto"` the
         number is chosen once, because scores compare only at the same number.
+    X : Views, or any input of `fit`
     grid : dict of lists, optional
         By default the estimator's `default_grid`.
     truth : (n_samples,) array, optional
         Choose by `measure` against these labels, as the papers do, and not by the label-free
         score. Labels stored in `X` are never used.
+    measure : str, default "accuracy"
+        One of the keys of `metrics.score`. It counts only with `truth`.
     keep : list of str
         Parameters to hold at the estimator's own values, although the grid has them.
+
+    Returns
+    -------
+    Search
+        The best `model`, its `best_params`, and a `table` of all settings.
 
     Examples
     --------
@@ -89,33 +98,36 @@ def search(
     if truth is not None:
         one_of(*metrics.score(truth, [0] * len(views))).check("measure", measure)
 
-    # One model judges all settings, since `preparation` may be among them.
-    judge = None
+    # One model scores all settings, since `preparation` may be among them.
+    scorer = k_choice = None
     if estimator.n_clusters == "auto":
-        judge = clone(estimator).fit(views)
-        estimator = clone(judge).set_params(n_clusters=judge.n_clusters_, random_state=judge.seed_)
-    k_choice = None if judge is None else judge.k_choice_
+        first = clone(estimator).fit(views)
+        scorer = first._scorer(views)
+        k_choice = first.k_choice_
+        estimator = clone(first).set_params(n_clusters=first.n_clusters_, random_state=first.seed_)
     grid = grid or estimator.default_grid(int(estimator.n_clusters))
     grid = {n: [getattr(estimator, n)] if n in keep else values for n, values in grid.items()}
-    settings, chosen_by = ParameterGrid(grid), "score" if truth is None else measure
+    settings = ParameterGrid(grid)
+    chosen_by = "score" if truth is None else measure
 
     rows: list[dict[str, Any]] = []
     for step in steps("Searching parameters", len(settings)):
         start = perf_counter()
         model = clone(estimator).set_params(**settings[step]).fit(views)
         row = {**settings[step], "seconds": perf_counter() - start}
-        judge = model if judge is None else judge
-        row["score"] = judge.judge(views, model.labels_)
-        row |= {} if truth is None else metrics.score(truth, model.labels_)
+        scorer = scorer or model._scorer(views)
+        row["score"] = scorer(model.labels_)
+        if truth is not None:
+            row |= metrics.score(truth, model.labels_)
         if all(row[chosen_by] > earlier[chosen_by] for earlier in rows):
-            best, best_params = model, settings[step]
+            best = model
         rows.append(row)
     if k_choice is not None and "n_clusters" not in grid:
         best.k_choice_ = k_choice
     table = pd.DataFrame(rows).sort_values(chosen_by, ascending=False, kind="stable")
     columns = [*grid, *(column for column in table if column not in grid)]
-    best_params = {name: best_params[name] for name in grid}
     ranked = [settings[row] for row in table.index]
+    best_params = {name: ranked[0][name] for name in grid}
     return Search(best, best_params, table[columns].reset_index(drop=True), chosen_by, grid, ranked)
 
 

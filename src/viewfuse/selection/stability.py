@@ -8,10 +8,10 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from viewfuse.data import Views, as_views
+from viewfuse.data.sampling import random_rows
 from viewfuse.errors import InputError
-from viewfuse.explanation.sampling import in_memory, random_rows
-from viewfuse.methods import MultiViewClustering
-from viewfuse.methods.core.parameters import number, whole
+from viewfuse.methods.base import MultiViewClustering
+from viewfuse.methods.parameters import number, whole
 from viewfuse.metrics import contingency
 from viewfuse.progress import steps
 
@@ -23,8 +23,22 @@ def stability(
 ) -> pd.Series:
     """How well each cluster comes back when the model is refitted on a `share` of the samples.
 
-    Each round matches a cluster to the refitted one with the largest Jaccard overlap. The result
-    is the mean overlap, from 0 to 1. `X` is the data that `model` was fitted on.
+    Each round matches a cluster to the refitted one with the largest Jaccard overlap.
+
+    Parameters
+    ----------
+    model : a fitted estimator
+    X : Views, or any input of `fit`
+        The data that it was fitted on.
+    n_rounds : int, default 10
+        The number of refits.
+    share : float, default 0.8
+        The share of the samples in each refit, up to 32,768 of them.
+
+    Returns
+    -------
+    Series, indexed by cluster
+        The mean overlap, from 0 to 1.
 
     Examples
     --------
@@ -35,15 +49,16 @@ def stability(
     """
     whole(1).check("n_rounds", n_rounds)
     number(0, 1, "()").check("share", share)
-    views, k = fitted_views(model, X), model.n_clusters_
+    views = fitted_views(model, X)
+    k = model.n_clusters_
     if get_tags(model).input_tags.pairwise:
         raise InputError("Stability refits on subsets of rows, so it needs features, not kernels.")
     size = min(max(round(share * len(views)), k), MAX_REFIT_ROWS)
     refit = clone(model).set_params(n_clusters=k, random_state=model.seed_)
     overlaps = np.full((n_rounds, k), np.nan)
     for step in steps("Resampling", n_rounds):
-        rows = random_rows(np.ones(len(views), bool), size, model.seed_ + step)
-        labels = refit.fit(in_memory(views, rows)).labels_
+        rows = random_rows(views, size, model.seed_ + step)
+        labels = refit.fit(views.in_memory(rows)).labels_
         both, drawn, _ = contingency(model.labels_[rows], labels)
         either = both.sum(axis=1, keepdims=True) + both.sum(axis=0) - both
         overlaps[step, drawn] = (both / either).max(axis=1)

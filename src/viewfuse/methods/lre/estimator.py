@@ -1,4 +1,4 @@
-"""`LRELAMVSC`, and how it embeds new samples."""
+"""`LRELAMVSC`: its parameters, its matrices, and the steps that embed new samples."""
 
 import math
 from dataclasses import dataclass
@@ -6,93 +6,85 @@ from typing import ClassVar
 
 import numpy as np
 
-from viewfuse._linalg.dense import scale_rows, shrink_rows, unit_rows
+from viewfuse._linalg.dense import unit_rows
 from viewfuse._linalg.products import project
 from viewfuse._runtime.rows import map_rows
 from viewfuse._runtime.types import Array
+from viewfuse.cluster.classifier import fit_classifier
 from viewfuse.cluster.kmeans import kmeans
 from viewfuse.cluster.spectral import spectral_labels
-from viewfuse.methods.core.base import MultiViewClustering
-from viewfuse.methods.core.parameters import Grid, Rule, number, one_of, whole
-from viewfuse.methods.core.predictor import Rows
-from viewfuse.methods.core.training import Learned, Training
-from viewfuse.methods.core.voters import Voters
+from viewfuse.data.sampling import Sample
+from viewfuse.methods.base import MultiViewClustering
+from viewfuse.methods.disagreement import fit_disagreement
+from viewfuse.methods.docstrings import with_fragments
 from viewfuse.methods.lre import solver
-from viewfuse.preprocess import Preparation, Preset, Recipe, make_preset
+from viewfuse.methods.lre.encoder import RobustLatent
+from viewfuse.methods.lre.solver import State
+from viewfuse.methods.parameters import Grid, Rule, number, one_of, whole
+from viewfuse.methods.training import Learned, Training
+from viewfuse.pipeline import chain, for_each, stage
+from viewfuse.preprocess.recipes import Preset, Recipe, make_preset
+from viewfuse.preprocess.steps import Linear, NormaliseRows
 
-ERROR_ROUNDS = 10  # fixed, so that a row's embedding does not depend on its batch
-MAX_KMEANS_CLUSTERS = 10
-# The spectral step is the only one that is worse than linear, so further rows follow by a vote.
-SPECTRAL_ROWS, SPECTRAL_ROWS_PER_CLUSTER = 2**15, 200
-
-
-@dataclass(frozen=True)
-class LatentEncoder:
-    """Solves for a sample's row of Z and its errors, with the projections held fixed."""
-
-    preparations: tuple[Preparation, ...]
-    projections: tuple[Array, ...]
-    weights: Array
-    thresholding: Array
-    to_embedding: Array
-    error_threshold: float
-
-    def __call__(self, rows: Rows) -> Array:
-        projected = [
-            project(reduce(table), projection)
-            for reduce, table, projection in zip(
-                self.preparations, rows.tables, self.projections, strict=True
-            )
-        ]
-        return map_rows(self._embed, rows.shares(self.weights), *projected)
-
-    def _embed(self, shares: Array, *projected: Array) -> Array:
-        cleaned = projected
-        for _ in range(ERROR_ROUNDS):
-            latent = sum(map(scale_rows, cleaned, shares.T)) @ self.thresholding
-            cleaned = tuple(a - shrink_rows(a - latent, self.error_threshold) for a in projected)
-        return unit_rows(latent @ self.to_embedding)
+ERROR_ROUNDS = 10  # for new samples
+MAX_KMEANS_CLUSTERS = 10  # tuned
+# The spectral step is the only one that is worse than linear, so further rows are classified.
+SPECTRAL_ROWS = 2**15
+SPECTRAL_ROWS_PER_CLUSTER = 200
 
 
+@with_fragments
 @dataclass(eq=False, repr=False, kw_only=True)
 class LRELAMVSC(MultiViewClustering):
-    """Clustering in a low-rank latent space, after LRE-LAMVSC.
+    """Clustering in a low-rank latent space, after LRE-LAMVSC [1]_.
 
     Each reduced view B_v is projected by an orthonormal W_v onto one latent matrix Z, which pays
-    for its nuclear norm; an L2,1 error E_v absorbs outlying samples. `MultiViewClustering` lists
-    the parameters and attributes that all estimators have.
+    for its nuclear norm; an L2,1 error E_v absorbs outlying samples.
 
     Parameters
     ----------
+    {n_clusters}
     n_components : int, optional
         The width k of Z; by default twice the number of clusters.
     n_reduced : int, optional
         Principal components kept of each view; by default four times the number of clusters.
-    whiten : float
+    whiten : float, default 0.5
         Each component is divided by its singular value to this power.
-    rank_penalty : float
+    rank_penalty : float, default 0.1
         gamma, as a share of the largest singular value of the starting Z.
-    error_threshold : float
+    error_threshold : float, default 0.75
         phi: residuals longer than this go to E. Infinity turns E off.
-    temperature : float
+    temperature : float, default 2
         tau: lower values let the weights follow the losses. Infinity keeps the prior weights.
-    solver : "block" or "alm"
+    solver : {"block", "alm"}, default "block"
         Exact block steps, or the paper's ALM-ADM.
-    assign_labels : "auto", "kmeans" or "spectral"
+    assign_labels : {"auto", "kmeans", "spectral"}, default "auto"
         "auto" takes k-means for up to 10 clusters.
-    tol, max_iter
-        Stop when the objective changes by less than this share, or after this many rounds.
+    tol : float, default 1e-4
+        Stop when the objective changes by less than this share.
+    max_iter : int, default 200
+        Stop after this many rounds.
+    {common parameters}
 
     Attributes
     ----------
-    latent_ : (n_learned, k)
-    view_latents_, errors_ : lists of (n_learned, k)
+    {common attributes}
+    latent_ : (n_learned, k) array
+        Z.
+    view_latents_, errors_ : lists of (n_learned, k) arrays
         B_v W_v, each view's own latent matrix, and E_v.
-    projections_ : list of (n_reduced, k)
+    projections_ : list of (n_reduced, k) arrays
         W_v. A view narrower than k counts as padded with zero columns.
-    corruption_ : (n_learned, n_views)
+    corruption_ : (n_learned, n_views) array
         1 - the cosine between a sample's rows of B_v W_v and of Z; high for a damaged view.
-    objective_, n_iter_
+    objective_ : (n_iter_,) array
+        The objective after each round.
+    n_iter_ : int
+
+    References
+    ----------
+    .. [1] "A Novel Low-Rank Embedded Latent Multi-View Subspace Clustering Approach", Sensors
+       25(9), 2778, 2025. doi:10.3390/s25092778
 
     Examples
     --------
@@ -114,7 +106,6 @@ class LRELAMVSC(MultiViewClustering):
 
     method_name: ClassVar[str] = "lre-lamvsc"
     preset: ClassVar[Preset] = make_preset(Recipe(columns="standard", unit_rows=True))
-    _encoder_records: ClassVar[tuple[type, ...]] = (LatentEncoder,)
     _rules: ClassVar[dict[str, Rule]] = {
         "n_components": whole(1) | one_of(None),
         "n_reduced": whole(1) | one_of(None),
@@ -137,31 +128,46 @@ class LRELAMVSC(MultiViewClustering):
         }
 
     def _learn(self, training: Training) -> Learned:
-        count = self.n_reduced or 4 * training.k
-        preparations, views = training.reduce(self.preset, count, self.whiten)
-        widths = [view.shape[1] for view in views]
+        reduced = training.reduced_views(self.n_reduced or 4 * training.k, self.whiten)
+        widths = [view.shape[1] for view in reduced.tables]
         k = min(self.n_components or 2 * training.k, sum(widths))
         phi = float(self.error_threshold)
-        problem, state = solver.start(views, k, self.rank_penalty, phi, self.temperature)
+        problem, state = solver.start(reduced.tables, k, self.rank_penalty, phi, self.temperature)
         state = solver.solve(problem, state, self.solver, self.tol, self.max_iter)
+        self._keep_matrices(state, training.sample)
 
-        unpadded = tuple(w[:width] for w, width in zip(state.projections, widths, strict=True))
-        maps = solver.embedding_maps(state, problem.gamma)
-        encoder = LatentEncoder(preparations, unpadded, state.weights, *maps, phi)
-        in_order = training.sample.in_given_order
-        self.latent_, self.projections_ = in_order(state.latent), state.projections
-        self.view_latents_ = list(map(in_order, state.projected))
-        self.errors_ = list(map(in_order, state.errors))
+        thresholding, to_embedding = solver.embedding_maps(state, problem.gamma)
+        labels = self._cluster(unit_rows(project(state.latent, to_embedding)), training)
+
+        unpadded = [w[:width] for w, width in zip(state.projections, widths, strict=True)]
+        projected = [f"{name}/latent" for name in training.inputs]
+        latent = RobustLatent(state.weights, thresholding, phi, ERROR_ROUNDS)
+        disagreement = fit_disagreement(reduced.tables, state.weights, training.k)
+        stages = [
+            *for_each(map(Linear, unpadded), reduced.names, projected),
+            stage(latent, ["present", *projected], "latent"),
+            *chain([Linear(to_embedding), NormaliseRows()], "latent", "embedding"),
+            stage(disagreement, ["present", *reduced.names], "disagreement"),
+        ]
+        return Learned(labels, stages, state.weights)
+
+    def _keep_matrices(self, state: State, sample: Sample) -> None:
+        self.latent_ = sample.in_given_order(state.latent)
+        self.projections_ = state.projections
+        self.view_latents_ = list(map(sample.in_given_order, state.projected))
+        self.errors_ = list(map(sample.in_given_order, state.errors))
         direction = unit_rows(self.latent_)
         cosines = [np.vecdot(unit_rows(view), direction) for view in self.view_latents_]
         self.corruption_ = 1 - np.column_stack(cosines)
-        self.objective_, self.n_iter_ = np.array(state.objective), len(state.objective)
-        embedding = unit_rows(project(state.latent, encoder.to_embedding))
-        return Learned(encoder, self._cluster(embedding, training), state.weights)
+        self.objective_ = np.array(state.objective)
+        self.n_iter_ = len(state.objective)
 
     def _cluster(self, embedding: Array, training: Training) -> Array:
-        k, few = training.k, training.k <= MAX_KMEANS_CLUSTERS
-        if self.assign_labels == "kmeans" or (self.assign_labels == "auto" and few):
+        k = training.k
+        algorithm = self.assign_labels
+        if algorithm == "auto":
+            algorithm = "kmeans" if k <= MAX_KMEANS_CLUSTERS else "spectral"
+        if algorithm == "kmeans":
             # Few rows leave k-means many poor optima, and make more restarts cheap.
             restarts = int(np.clip(2**16 // len(embedding), 30, 300))
             return kmeans(embedding, k, training.rng(), restarts)
@@ -169,4 +175,4 @@ class LRELAMVSC(MultiViewClustering):
         labels = spectral_labels(head, k, training.rng())
         if len(head) == len(embedding):
             return labels
-        return map_rows(Voters.fit(head, labels, k, len(embedding)), embedding)[0]
+        return map_rows(fit_classifier(head, labels, k, len(embedding)), embedding)[0]

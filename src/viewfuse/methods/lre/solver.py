@@ -23,7 +23,7 @@ from viewfuse._linalg.dense import (
 from viewfuse._linalg.products import gram, project, squared_norms
 from viewfuse._runtime.types import Array
 from viewfuse.errors import InputError
-from viewfuse.methods.core.agreement import agreement_weights, column_blocks
+from viewfuse.preprocess.weights import agreement_weights, column_blocks
 from viewfuse.progress import steps
 
 MU_START, MU_GROWTH, MU_MAX = 1e-4, 1.2, 1.0  # the penalty of ALM-ADM; see `_SplitStep`

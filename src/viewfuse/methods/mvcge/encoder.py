@@ -1,64 +1,77 @@
 """How MVCGE embeds a new sample: rebuild it from training samples, and mix their rows of H."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from viewfuse._linalg.dense import unit_rows
 from viewfuse._linalg.products import project
 from viewfuse._runtime.rows import map_rows
-from viewfuse._runtime.types import Array, Table, as_dense
+from viewfuse._runtime.types import Array, Sparse, Table, as_dense
 from viewfuse.graph.affinity import from_lists
-from viewfuse.methods.core.predictor import Rows
 from viewfuse.methods.mvcge.graph import BLOCK_ROWS, express, mean_graph, shortlist
-from viewfuse.methods.mvcge.kernels import GaussianKernel, GivenKernel
-from viewfuse.preprocess import Preparation
+from viewfuse.methods.mvcge.kernels import GaussianKernel, GivenKernel, Kernel
+from viewfuse.pipeline import Step
+from viewfuse.preprocess.imputation import view_shares
 
 
-@dataclass(frozen=True)
-class KernelEncoder:
-    kernels: tuple[GaussianKernel | GivenKernel, ...]
-    preparations: tuple[Preparation, ...]  # none for given kernels
-    columns: Array | None  # for given kernels, the column of each training sample
+@dataclass(frozen=True, eq=False)
+class SelectColumns(Step):
+    """The given columns, as dense float32 with 0 for missing values."""
+
+    op = "select_columns/1"
+    columns: Array
+
+    def __call__(self, table: Table) -> Array:
+        return np.nan_to_num(np.ascontiguousarray(as_dense(table[:, self.columns]), np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class KernelReconstruction(Step):
+    """A sample's row of S, by non-negative least squares over its neighbours, times H."""
+
+    op = "kernel_reconstruction/1"
+    points: tuple[Table, ...]  # for each view, the reference rows or the kernel among them
+    bandwidth: float | None  # of the Gaussian kernels; None if the inputs are kernel values
     weights: Array
     ridge: float
     n_neighbors: int
+    tolerance: float
+    max_sweeps: int
     indicators: Array  # H
 
-    def __call__(self, rows: Rows) -> Array:
-        shares = rows.shares(self.weights) * np.float32(self.weights.sum())
-        return map_rows(self._embed, shares, *rows.tables, block_rows=BLOCK_ROWS)
+    def __call__(self, present: Array, *queries: Table) -> Array:
+        shares = view_shares(self.weights, present) * np.float32(self.weights.sum())
+        return map_rows(self._reconstruct, shares, *queries, block_rows=BLOCK_ROWS)
 
-    def _embed(self, shares: Array, *tables: Table) -> Array:
-        if self.columns is None:
-            queries = [scale(table) for scale, table in zip(self.preparations, tables, strict=True)]
-        else:
-            queries = dense_columns(tables, self.columns)
-        count, pairs = self.n_neighbors, zip(self.kernels, queries, strict=True)
-        found = np.stack([kernel.nearest(rows, count) for kernel, rows in pairs], axis=1)
+    @cached_property
+    def _kernels(self) -> list[Kernel]:
+        if self.bandwidth is None:
+            return [GivenKernel(points) for points in self.points]
+        return [GaussianKernel(points, self.bandwidth) for points in self.points]
+
+    def _reconstruct(self, shares: Array, *queries: Table) -> Array:
+        n, count = len(shares), self.n_neighbors
+        pairs = zip(self._kernels, queries, strict=True)
+        by_view = np.stack([kernel.nearest(rows, count) for kernel, rows in pairs], axis=1)
         # An absent view proposes the same candidates as one that the sample has.
-        has, stand_in = shares > 0, found[np.arange(len(found)), shares.argmax(axis=1)]
-        pooled = np.where(has[:, :, None], found, stand_in[:, None]).reshape(len(found), -1)
-        lists, to, among = shortlist(self.kernels, queries, pooled, has, count)
-        zeros = np.zeros(lists.shape, np.float32)
-        values = express(self.ridge, to, among, shares, zeros, zeros)[0]
-        return unit_rows(project(from_lists(lists, values, len(self.indicators)), self.indicators))
+        has_view = shares > 0
+        stand_ins = by_view[np.arange(n), shares.argmax(axis=1)]
+        pooled = np.where(has_view[:, :, None], by_view, stand_ins[:, None]).reshape(n, -1)
+        indices, to, among = shortlist(self._kernels, queries, pooled, has_view, count)
+        zeros = np.zeros(indices.shape, np.float32)
+        stopping = self.tolerance, self.max_sweeps
+        coefficients = express(self.ridge, to, among, shares, zeros, zeros, *stopping)[0]
+        return project(from_lists(indices, coefficients, len(self.indicators)), self.indicators)
 
 
-@dataclass(frozen=True)
-class GraphEncoder:
-    """For given graphs: a new sample comes as its links to the training samples."""
+@dataclass(frozen=True, eq=False)
+class MeanGraph(Step):
+    """The mean of a sample's links to the training samples, each graph's row summing to 1."""
 
-    columns: Array
-    indicators: Array
+    op = "mean_graph/1"
+    columns: Array  # those of the training samples
 
-    def __call__(self, rows: Rows) -> Array:
-        graphs = [table[:, self.columns] for table in rows.tables]
-        links = mean_graph(graphs, rows.shares(np.ones(len(graphs))))
-        return unit_rows(project(links, self.indicators))
-
-
-def dense_columns(tables: Sequence[Table], columns: Array) -> list[Array]:
-    dense = (as_dense(table[:, columns]) for table in tables)
-    return [np.nan_to_num(np.ascontiguousarray(table, np.float32)) for table in dense]
+    def __call__(self, present: Array, *graphs: Table) -> Sparse:
+        shares = view_shares(np.ones(len(graphs)), present)
+        return mean_graph([graph[:, self.columns] for graph in graphs], shares)

@@ -7,60 +7,85 @@ from typing import ClassVar
 import numpy as np
 from sklearn.utils import Tags
 
-from viewfuse._runtime.types import Array, Table
+from viewfuse._runtime.types import Array
 from viewfuse.data import Views
 from viewfuse.errors import InputError
-from viewfuse.methods.core.base import MultiViewClustering
-from viewfuse.methods.core.parameters import Grid, Rule, number, one_of, whole
-from viewfuse.methods.core.training import Learned, Training
+from viewfuse.methods.base import MultiViewClustering
+from viewfuse.methods.docstrings import with_fragments
 from viewfuse.methods.mvcge.embedding import alternate, rotated_start
-from viewfuse.methods.mvcge.encoder import GraphEncoder, KernelEncoder, dense_columns
-from viewfuse.methods.mvcge.graph import DenseGraph, Graph, Penalties, SparseGraph, mean_graph
-from viewfuse.methods.mvcge.kernels import GaussianKernel, GivenKernel
-from viewfuse.preprocess import Preparation
+from viewfuse.methods.mvcge.encoder import KernelReconstruction, MeanGraph, SelectColumns
+from viewfuse.methods.mvcge.graph import (
+    MAX_SWEEPS,
+    SETTLED,
+    DenseGraph,
+    Graph,
+    Penalties,
+    SparseGraph,
+    mean_graph,
+)
+from viewfuse.methods.mvcge.kernels import BANDWIDTH, GaussianKernel, GivenKernel, Kernel
+from viewfuse.methods.parameters import Grid, Rule, number, one_of, whole
+from viewfuse.methods.training import Learned, Training
+from viewfuse.pipeline import Stage, chain, for_each, stage
 from viewfuse.preprocess.kinds import has_negatives
+from viewfuse.preprocess.recipes import STANDARD, Preset
+from viewfuse.preprocess.steps import Linear, NormaliseRows
 
 MAX_DENSE_SAMPLES = 10_000
 MAX_CACHED_VALUES = 2**31
 # New samples are rebuilt from some of the training rows, which keeps labelling linear.
-MIN_REFERENCE_ROWS, MAX_REFERENCE_ROWS = 2048, 8192
+MIN_REFERENCE_ROWS = 2048
+MAX_REFERENCE_ROWS = 8192
 REFERENCE_PAIRS = 2**29  # samples times reference rows
 
 
+@with_fragments
 @dataclass(eq=False, repr=False, kw_only=True)
 class MVCGE(MultiViewClustering):
-    """Clustering by a consensus graph and a non-negative embedding, in one step.
+    """Clustering by a consensus graph and a non-negative embedding, in one step [1]_.
 
     One graph S rebuilds each sample from others in every view's kernel. A spectral representation
     P and a non-negative embedding H ~ S P are learned with it, and a sample's cluster is its
-    largest entry in H. `MultiViewClustering` lists the parameters and attributes that all
-    estimators have.
+    largest entry in H.
 
     Parameters
     ----------
-    n_neighbors : int
+    {n_clusters}
+    n_neighbors : int, default 12
         How many samples may take part in rebuilding each one. Tune this first.
-    alpha, smoothness, convolution : float
+    alpha, smoothness, convolution : float, default 1, 0.3 and 0.01
         The paper's alpha, lambda1 and lambda2, in units of V / (2 sqrt(n)). Its ablations are
         alpha=0 (G), smoothness=0 (S), convolution near 0 (C), and max_iter=0 (SC).
     whiten : float, optional
         Build the Gaussian kernels on 4 principal components a cluster, each divided by its singular
         value to this power. It helps where a nuisance, such as lighting, rules the variance.
-    kernel : "gaussian", "precomputed" or "graph"
+    kernel : {"gaussian", "precomputed", "graph"}, default "gaussian"
         With "precomputed" each view is an n x n kernel, and with "graph" an n x n graph, whose
         mean is S. A new sample then comes as its row against the n training samples.
-    solver : "sparse" or "dense"
+    solver : {"sparse", "dense"}, default "sparse"
         "dense" is the paper's closed form, for up to 10,000 samples.
-    tol, max_iter
-        Stop when H changes by less than this share, or after this many rounds.
+    tol : float, default 1e-3
+        Stop when H changes by less than this share.
+    max_iter : int, default 30
+        Stop after this many rounds.
+    {common parameters}
 
     Attributes
     ----------
-    graph_ : (n_learned, n_learned)
+    {common attributes}
+    graph_ : (n_learned, n_learned) sparse array, or array for the dense solver
         S; row j rebuilds sample j.
-    indicators_, projection_ : (n_learned, n_clusters)
+    indicators_, projection_ : (n_learned, n_clusters) arrays
         H and P. Their columns are in the solver's order, not that of the cluster numbers.
-    objective_, n_iter_
+    objective_ : (n_iter_,) array
+        The objective after each round.
+    n_iter_ : int
+
+    References
+    ----------
+    .. [1] S. El Hajjar, F. Dornaika, F. Abdallah and N. Barrena, "Consensus graph and spectral
+       representation for one-step multi-view kernel based clustering", Knowledge-Based Systems
+       241, 108250, 2022. doi:10.1016/j.knosys.2022.108250
 
     Examples
     --------
@@ -80,12 +105,7 @@ class MVCGE(MultiViewClustering):
     max_iter: int = 30
 
     method_name: ClassVar[str] = "mvcge"
-    _encoder_records: ClassVar[tuple[type, ...]] = (
-        KernelEncoder,
-        GraphEncoder,
-        GaussianKernel,
-        GivenKernel,
-    )
+    preset: ClassVar[Preset] = STANDARD
     _rules: ClassVar[dict[str, Rule]] = {
         "n_neighbors": whole(1, 100),
         "alpha": number(0),
@@ -137,57 +157,75 @@ class MVCGE(MultiViewClustering):
                 raise InputError(f"Graph {name!r} has negative weights. Make them 0 or more.")
 
     def _learn(self, training: Training) -> Learned:
-        sample = training.sample
-        n, n_views = sample.present.shape
+        n, n_views = training.present.shape
         unit = n_views / (2 * n**0.5)  # the size of the first term, so penalties suit any n and V
         penalties = Penalties(
             *(float(unit * p) for p in (self.alpha, self.smoothness, self.convolution))
         )
         if self.kernel == "graph":
-            graphs = [table[:, sample.rows] for table in sample.tables]
-            links = mean_graph(graphs, np.full((n, n_views), 1 / n_views))
-            graph = Graph(links, np.ones(n_views), np.zeros(n_views))
-            labels, indicators = self._solve(graph, penalties, training)
-            return Learned(GraphEncoder(sample.rows, indicators), labels, graph.weights / n_views)
+            return self._learn_from_graphs(training, penalties)
 
-        kernels: list[GaussianKernel | GivenKernel]
-        if self.kernel == "gaussian":
-            preparations, tables = self._prepare(training)
-            kernels, columns = list(map(GaussianKernel, tables)), None
-        else:
-            preparations, columns = (), sample.rows
-            given = list(map(GivenKernel, dense_columns(sample.tables, sample.rows)))
-            for name, kernel in zip(sample.names, given, strict=True):
-                kernel.check(name)
-            kernels = [*given]
+        kernels, names, stages = self._kernels(training)
         start = SparseGraph(kernels, self.n_neighbors, penalties)
         graph = DenseGraph(kernels, start, penalties) if self.solver == "dense" else start
         labels, indicators = self._solve(graph, penalties, training)
-        kept = _reference_rows(labels, self.n_neighbors) if columns is None else slice(None)
-        references = tuple(type(kernel)(kernel.points[kept]) for kernel in kernels)
-        ridge, count = penalties.alpha + penalties.convolution, start.lists.shape[1]
-        encoder = KernelEncoder(
-            references, preparations, columns, graph.weights, ridge, count, indicators[kept]
-        )
-        return Learned(encoder, labels, graph.weights / graph.weights.sum())
 
-    def _prepare(self, training: Training) -> tuple[tuple[Preparation, ...], Sequence[Table]]:
-        if self.whiten is None:
-            return training.prepare(self.preset)
-        return training.reduce(self.preset, 4 * training.k, self.whiten)
+        is_gaussian = self.kernel == "gaussian"
+        kept = _reference_rows(labels, self.n_neighbors) if is_gaussian else slice(None)
+        reconstruction = KernelReconstruction(
+            points=tuple(kernel.points[kept] for kernel in kernels),
+            bandwidth=BANDWIDTH if is_gaussian else None,
+            weights=graph.weights,
+            ridge=penalties.alpha + penalties.convolution,
+            n_neighbors=min(self.n_neighbors, n - 1),
+            tolerance=SETTLED,
+            max_sweeps=MAX_SWEEPS,
+            indicators=indicators[kept],
+        )
+        stages.append(stage(reconstruction, ["present", *names], "embedding"))
+        stages.append(stage(NormaliseRows(), ["embedding"], "embedding"))
+        return Learned(labels, stages, graph.weights / graph.weights.sum())
+
+    def _learn_from_graphs(self, training: Training, penalties: Penalties) -> Learned:
+        sample = training.sample
+        n, n_views = training.present.shape
+        graphs = [table[:, sample.rows] for table in sample.views.tables]
+        links = mean_graph(graphs, np.full((n, n_views), 1 / n_views))
+        graph = Graph(links, np.ones(n_views), np.zeros(n_views))
+        labels, indicators = self._solve(graph, penalties, training)
+        stages = [
+            stage(MeanGraph(sample.rows), ["present", *training.inputs], "links"),
+            *chain([Linear(indicators), NormaliseRows()], "links", "embedding"),
+        ]
+        return Learned(labels, stages, graph.weights / n_views)
+
+    def _kernels(self, training: Training) -> tuple[Sequence[Kernel], list[str], list[Stage]]:
+        """Each view's kernel, the names of its queries, and any further stages that they take."""
+        if self.kernel == "gaussian":
+            if self.whiten is None:
+                views = training.scaled_views
+            else:
+                views = training.reduced_views(4 * training.k, self.whiten)
+            return list(map(GaussianKernel, views.tables)), views.names, []
+        given = training.sample.views
+        selection = SelectColumns(training.sample.rows)
+        kernels = [GivenKernel(selection(table)) for table in given.tables]
+        for name, kernel in zip(given.names, kernels, strict=True):
+            kernel.check(name)
+        names = [f"{name}/kernel" for name in training.inputs]
+        return kernels, names, for_each([selection] * len(names), training.inputs, names)
 
     def _solve(self, graph: Graph, penalties: Penalties, training: Training) -> tuple[Array, Array]:
         """Run the loop and store its matrices. Returns the labels and H, in the sample's order."""
-        projection = rotated_start(graph.matrix, training.k, training.codes, training.rng())
-        scores, projection, objective = alternate(
-            graph, projection, penalties, self.tol, self.max_iter
-        )
-        sample, indicators = training.sample, scores.clip(0)
-        self.graph_ = sample.graph_in_given_order(graph.matrix)
-        self.indicators_ = sample.in_given_order(indicators)
-        self.projection_ = sample.in_given_order(projection)
-        self.objective_, self.n_iter_ = np.array(objective), len(objective)
-        return scores.argmax(axis=1), indicators
+        start = rotated_start(graph.matrix, training.k, training.joint.scores, training.rng())
+        solution = alternate(graph, start, penalties, self.tol, self.max_iter)
+        indicators = solution.scores.clip(0)
+        self.graph_ = training.sample.graph_in_given_order(graph.matrix)
+        self.indicators_ = training.sample.in_given_order(indicators)
+        self.projection_ = training.sample.in_given_order(solution.projection)
+        self.objective_ = np.array(solution.objective)
+        self.n_iter_ = len(solution.objective)
+        return solution.scores.argmax(axis=1), indicators
 
 
 def _reference_rows(labels: Array, n_neighbors: int) -> Array:

@@ -140,20 +140,30 @@ def shortlist(
 
 
 def express(
-    ridge: float, to: Array, among: Array, shares: Array, pull: Array, start: Array
+    ridge: float,
+    to: Array,
+    among: Array,
+    shares: Array,
+    pull: Array,
+    start: Array,
+    tolerance: float = SETTLED,
+    max_sweeps: int = MAX_SWEEPS,
 ) -> tuple[Array, Array]:
     """Rows of S by non-negative least squares, and by how much each lowers each r_v."""
     n, n_views, count = to.shape
     systems = (shares[:, None] @ among.reshape(n, n_views, -1)).reshape(n, count, count)
     systems += ridge * np.eye(count, dtype=systems.dtype)
-    problems = systems, (shares[:, None] @ to)[:, 0] + pull, start
-    values = _coordinate_descent(*(np.moveaxis(part, 0, -1).copy() for part in problems)).T.copy()
+    targets = (shares[:, None] @ to)[:, 0] + pull
+    problems = [np.moveaxis(part, 0, -1).copy() for part in (systems, targets, start)]
+    values = _coordinate_descent(*problems, tolerance, max_sweeps).T.copy()
     rebuilt = np.einsum("ivab,ib->iva", among, values)
     return values, np.einsum("iva,ia->iv", 2 * to - rebuilt, values)
 
 
 @compiled
-def _coordinate_descent(systems: Array, targets: Array, values: Array) -> Array:
+def _coordinate_descent(
+    systems: Array, targets: Array, values: Array, tolerance: float, max_sweeps: int
+) -> Array:
     """Minimise s'As - 2 b's over s >= 0, starting from `values`, for many problems at once.
 
     The problems lie along the last axis, so that wide instructions serve several in one step.
@@ -161,9 +171,10 @@ def _coordinate_descent(systems: Array, targets: Array, values: Array) -> Array:
     count, n = values.shape
     slopes, changes = np.zeros(n, values.dtype), np.ones(n, values.dtype)
     is_moving = np.zeros(n, values.dtype)
-    for _ in range(MAX_SWEEPS):
+    for _ in range(max_sweeps):
         for i in range(n):  # a settled problem rests, so that none depends on those beside it
-            is_moving[i], changes[i] = changes[i] >= SETTLED, 0
+            is_moving[i] = changes[i] >= tolerance
+            changes[i] = 0
         if not is_moving.any():
             break
         for a in range(count):

@@ -11,9 +11,9 @@ from viewfuse._linalg.products import squared_norms
 from viewfuse._linalg.top_k import largest
 from viewfuse._runtime.compilation import compiled
 from viewfuse._runtime.types import Array, Table, as_dense
+from viewfuse.data.sparsity import INSPECTED_ROWS
 from viewfuse.errors import InputError
 from viewfuse.graph.neighbours import neighbours
-from viewfuse.preprocess.kinds import INSPECTED_ROWS
 
 # A prepared view has total variance 1, so its mean squared distance M is 2; the kernel is
 # exp(-d^2 / 2M).
@@ -26,6 +26,7 @@ class GaussianKernel:
     """`queries` are prepared rows of the view."""
 
     points: Table
+    bandwidth: float = BANDWIDTH
 
     def own_neighbours(self, count: int) -> Array:
         return neighbours(self.points, count)[0]
@@ -33,19 +34,20 @@ class GaussianKernel:
     def nearest(self, queries: Table, count: int) -> Array:
         return nearest(queries, self.points, count)[0]
 
-    def to(self, queries: Table, lists: Array) -> Array:
-        """The kernel between each query and the points on its list."""
-        n, count = lists.shape
-        products = self._products(queries, np.arange(n), lists, np.full(n, count))
-        return _gaussian(squared_norms(queries)[:, None] + self._norms[lists] - 2 * products)
+    def to(self, queries: Table, indices: Array) -> Array:
+        """The kernel between each query and the points of its row of `indices`."""
+        n, count = indices.shape
+        products = self._products(queries, np.arange(n), indices, np.full(n, count))
+        return self._gaussian(squared_norms(queries)[:, None] + self._norms[indices] - 2 * products)
 
-    def among(self, lists: Array) -> Array:
-        """For each list, the kernel matrix of its points."""
-        n, count = lists.shape
+    def among(self, indices: Array) -> Array:
+        """For each row of `indices`, the kernel matrix of its points."""
+        n, count = indices.shape
         earlier = np.tile(np.arange(count), n)
-        lower = self._products(self.points, lists.ravel(), lists.repeat(count, axis=0), earlier)
-        lower, norms = lower.reshape(n, count, count), self._norms[lists]
-        blocks = _gaussian(norms[:, :, None] + norms[:, None] - 2 * (lower + lower.mT))
+        lower = self._products(self.points, indices.ravel(), indices.repeat(count, axis=0), earlier)
+        lower = lower.reshape(n, count, count)
+        norms = self._norms[indices]
+        blocks = self._gaussian(norms[:, :, None] + norms[:, None] - 2 * (lower + lower.mT))
         blocks[:, range(count), range(count)] = 1
         return blocks
 
@@ -54,16 +56,19 @@ class GaussianKernel:
 
     def matrix(self) -> Array:
         products = as_dense(self.points @ self.points.T)
-        return _gaussian(self._norms[:, None] + self._norms - 2 * products)
+        return self._gaussian(self._norms[:, None] + self._norms - 2 * products)
 
     @cached_property
     def _norms(self) -> Array:
         return squared_norms(self.points)
 
-    def _products(self, left: Table, rows: Array, lists: Array, lengths: Array) -> Array:
-        """Entry (i, j) is left[rows[i]] . points[lists[i, j]] for j < lengths[i], and else 0."""
-        pairs = [np.ascontiguousarray(part, np.int32) for part in (rows, lists, lengths)]
-        products = np.zeros(lists.shape, self.points.dtype)
+    def _gaussian(self, squared_distances: Array) -> Array:
+        return np.exp(np.maximum(squared_distances, 0) / -self.bandwidth)
+
+    def _products(self, left: Table, rows: Array, indices: Array, lengths: Array) -> Array:
+        """Entry (i, j) is left[rows[i]] . points[indices[i, j]] for j < lengths[i], and else 0."""
+        pairs = [np.ascontiguousarray(part, np.int32) for part in (rows, indices, lengths)]
+        products = np.zeros(indices.shape, self.points.dtype)
         if sparse.issparse(left):
             tables = [(t.indptr, t.indices, t.data) for t in (left, self.points)]
             _sparse_products(*tables[0], *tables[1], left.shape[1], *pairs, products)
@@ -93,18 +98,18 @@ class GivenKernel:
             )
 
     def own_neighbours(self, count: int) -> Array:
-        closeness = self._closeness(self.points)
-        np.fill_diagonal(closeness, np.finfo(np.float32).min)
-        return largest(closeness, count)[0]
+        similarity = self._similarity(self.points)
+        np.fill_diagonal(similarity, np.finfo(np.float32).min)
+        return largest(similarity, count)[0]
 
     def nearest(self, queries: Array, count: int) -> Array:
-        return largest(self._closeness(queries), count)[0]
+        return largest(self._similarity(queries), count)[0]
 
-    def to(self, queries: Array, lists: Array) -> Array:
-        return np.take_along_axis(queries, lists, axis=1) / self._unit
+    def to(self, queries: Array, indices: Array) -> Array:
+        return np.take_along_axis(queries, indices, axis=1) / self._unit
 
-    def among(self, lists: Array) -> Array:
-        return self.points[lists[:, :, None], lists[:, None, :]] / self._unit
+    def among(self, indices: Array) -> Array:
+        return self.points[indices[:, :, None], indices[:, None, :]] / self._unit
 
     def diagonal(self) -> Array:
         return np.diagonal(self.points) / self._unit
@@ -116,7 +121,7 @@ class GivenKernel:
     def _unit(self) -> float:
         return float(np.diagonal(self.points).mean(dtype=float))
 
-    def _closeness(self, queries: Array) -> Array:
+    def _similarity(self, queries: Array) -> Array:
         """It falls as the distance in the kernel's feature space grows."""
         return queries / self._unit - self.diagonal() / 2
 
@@ -124,17 +129,14 @@ class GivenKernel:
 Kernel = GaussianKernel | GivenKernel
 
 
-def _gaussian(squares: Array) -> Array:
-    return np.exp(np.maximum(squares, 0) / -BANDWIDTH)
-
-
 @compiled
 def _dense_products(
-    left: Array, right: Array, rows: Array, lists: Array, lengths: Array, out: Array
+    left: Array, right: Array, rows: Array, indices: Array, lengths: Array, out: Array
 ) -> None:
     for i in range(len(rows)):
         for slot in range(lengths[i]):
-            one, other, total = left[rows[i]], right[lists[i, slot]], out[i, slot]
+            one, other = left[rows[i]], right[indices[i, slot]]
+            total = out[i, slot]
             for j in range(len(one)):
                 total += one[j] * other[j]
             out[i, slot] = total
@@ -150,19 +152,19 @@ def _sparse_products(
     values: Array,
     width: int,
     rows: Array,
-    lists: Array,
+    indices: Array,
     lengths: Array,
     out: Array,
 ) -> None:
-    spread = np.zeros(width, out.dtype)
+    dense_row = np.zeros(width, out.dtype)
     for i in range(len(rows)):
         entries = range(left_starts[rows[i]], left_starts[rows[i] + 1])
         for entry in entries:
-            spread[left_columns[entry]] = left_values[entry]
+            dense_row[left_columns[entry]] = left_values[entry]
         for slot in range(lengths[i]):
             total = out[i, slot]
-            for entry in range(starts[lists[i, slot]], starts[lists[i, slot] + 1]):
-                total += spread[columns[entry]] * values[entry]
+            for entry in range(starts[indices[i, slot]], starts[indices[i, slot] + 1]):
+                total += dense_row[columns[entry]] * values[entry]
             out[i, slot] = total
         for entry in entries:
-            spread[left_columns[entry]] = 0
+            dense_row[left_columns[entry]] = 0

@@ -10,8 +10,8 @@ from viewfuse._linalg.products import project
 from viewfuse._runtime.rows import sum_rows
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array
-from viewfuse.methods.core.agreement import agreement_weights
 from viewfuse.methods.mvdale.updates import BLOCK_ROWS, EPSILON, Network, row_dots
+from viewfuse.preprocess.weights import agreement_weights
 from viewfuse.progress import steps
 
 MAX_VIEW_TASK_ROWS = 16 * BLOCK_ROWS  # beyond this, row blocks share the cores out more evenly

@@ -1,4 +1,4 @@
-"""`MVDALENMF`, and how it embeds new samples."""
+"""`MVDALENMF`: its parameters, its matrices, and the steps that embed new samples."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -8,76 +8,85 @@ from typing import ClassVar
 
 import numpy as np
 
-from viewfuse._linalg.dense import scale_rows, unit_rows
-from viewfuse._linalg.products import project
+from viewfuse._linalg.dense import unit_rows
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse, Table
 from viewfuse.cluster.kmeans import kmeans
 from viewfuse.cluster.spectral import spectral_labels
 from viewfuse.errors import InputError
 from viewfuse.graph.affinity import local_order
-from viewfuse.methods.core.base import MultiViewClustering
-from viewfuse.methods.core.parameters import Grid, Rule, list_of, number, one_of, whole
-from viewfuse.methods.core.predictor import Rows
-from viewfuse.methods.core.training import Learned, Training
+from viewfuse.methods.base import MultiViewClustering
+from viewfuse.methods.disagreement import fit_disagreement
+from viewfuse.methods.docstrings import with_fragments
 from viewfuse.methods.mvdale.consensus import fine_tune
 from viewfuse.methods.mvdale.pretraining import Factors, joined, pretrain
 from viewfuse.methods.mvdale.updates import Input, Network, net_graph
-from viewfuse.preprocess import Preparation, Preset, Recipe, make_preset
+from viewfuse.methods.parameters import Grid, Rule, list_of, number, one_of, whole
+from viewfuse.methods.training import Learned, Training
+from viewfuse.pipeline import Stage, for_each, stage
+from viewfuse.preprocess.imputation import WeightedMean
+from viewfuse.preprocess.joint import WHITEN
 from viewfuse.preprocess.kinds import has_negatives
+from viewfuse.preprocess.pca import MIN_COMPONENTS
+from viewfuse.preprocess.recipes import Preset, Recipe, make_preset
+from viewfuse.preprocess.steps import Linear, NormaliseRows
 
 
-@dataclass(frozen=True)
-class DeepEncoder:
-    """The weighted mean of the views' encodings X P, at unit length."""
-
-    preparations: tuple[Preparation, ...]
-    encoders: tuple[Array, ...]
-    weights: Array
-
-    def __call__(self, rows: Rows) -> Array:
-        parts = zip(self.preparations, rows.tables, self.encoders, strict=True)
-        encodings = (project(scale(table), encoder) for scale, table, encoder in parts)
-        return unit_rows(sum(map(scale_rows, encodings, rows.shares(self.weights).T)))
-
-
+@with_fragments
 @dataclass(eq=False, repr=False, kw_only=True)
 class MVDALENMF(MultiViewClustering):
-    """Deep, autoencoder-like non-negative factorisation with layerwise error correction.
+    """Deep, autoencoder-like non-negative factorisation with layerwise error correction [1]_.
 
     Each view is factorised through several layers, X ~ H_m W_m' ... W_1', and encoded back,
     H_m ~ X W_1 ... W_m. The top layers are tied to a consensus H*, which is clustered.
-    `MultiViewClustering` lists the parameters and attributes that all estimators have.
 
     Parameters
     ----------
-    layers : list of int
-    error_correction : float
+    {n_clusters}
+    layers : list of int, default (64, 32)
+        The width of each layer.
+    error_correction : float, default 0.01
         delta, the weight of each layer's own residual. 0 is the paper's "w/o L_E".
-    graph_weight : float
+    graph_weight : float, default 10
         lambda, the weight of the graphs. 0 is "w/o L_M".
-    repulsion : bool
+    repulsion : bool, default True
         False is "w/o L_R".
-    weighting : "agreement", "equal" or "paper"
+    weighting : {"agreement", "equal", "paper"}, default "agreement"
         "agreement" measures each view's pre-trained encoding against those of the other views.
         "equal" is "w/o L_alpha". "paper" is Eq. 30, which collapses onto one view.
-    gamma : float
+    gamma : float, default 2
         Above 1. A view's pull on the consensus is its weight to this power.
-    n_neighbors : int
-    graphs : "layers", "views" or "joined"
+    n_neighbors : int, default 5
+        The size of a neighbourhood in the graphs.
+    graphs : {"layers", "views", "joined"}, default "layers"
         Build the graphs on each view's pre-trained layers, on its input, or on all inputs.
-    pretraining : "joint" or "per-view"
-    init : "nndsvd" or "random"
-    assign_labels : "kmeans" or "spectral"
-    pretrain_iter, max_iter : int
-        Rounds of pre-training for each layer, and of fine-tuning. All of them are run.
+    pretraining : {"joint", "per-view"}, default "joint"
+        Whether the views are pre-trained together, so that their layers correspond.
+    init : {"nndsvd", "random"}, default "nndsvd"
+        How pre-training starts.
+    assign_labels : {"kmeans", "spectral"}, default "kmeans"
+        How H* is clustered.
+    pretrain_iter : int, default 300
+        Rounds of pre-training for each layer.
+    max_iter : int, default 50
+        Rounds of fine-tuning. All of them are run.
+    {common parameters}
 
     Attributes
     ----------
-    consensus_ : (n_learned, layers[-1])
+    {common attributes}
+    consensus_ : (n_learned, layers[-1]) array
+        H*.
     bases_, representations_, graphs_ : for each view, a list with one entry for each layer
         W_i, H_i, and the net graph S_i (attractive less repulsive).
-    objective_, n_iter_
+    objective_ : (n_iter_,) array
+        The objective after each round of fine-tuning.
+    n_iter_ : int
+
+    References
+    ----------
+    .. [1] "Multiview Deep Autoencoder-Inspired Layerwise Error-Correcting Non-Negative Matrix
+       Factorization", Mathematics 13(9), 1422, 2025. doi:10.3390/math13091422
 
     Examples
     --------
@@ -103,7 +112,6 @@ class MVDALENMF(MultiViewClustering):
 
     method_name: ClassVar[str] = "mvdale-nmf"
     preset: ClassVar[Preset] = make_preset(Recipe(columns="range"))
-    _encoder_records: ClassVar[tuple[type, ...]] = (DeepEncoder,)
     _rules: ClassVar[dict[str, Rule]] = {
         "layers": list_of(whole(1, 4096)),
         "error_correction": number(0),
@@ -125,8 +133,9 @@ class MVDALENMF(MultiViewClustering):
         return {"graph_weight": (1.0, 10.0, 100.0), "n_neighbors": (3, 5, 10)}
 
     def _learn(self, training: Training) -> Learned:
-        preparations, tables = training.prepare(self.preset)
-        for name, table in zip(training.sample.names, tables, strict=True):
+        tables = training.scaled_views.tables
+        names = training.sample.views.names
+        for name, table in zip(names, tables, strict=True):
             if has_negatives(table):
                 raise InputError(
                     f"View {name!r} has negative values, so it cannot be prepared as counts. "
@@ -137,7 +146,7 @@ class MVDALENMF(MultiViewClustering):
         consensus, alpha, objective = self._fine_tune(tables, factors, graphs)
         if self.weighting == "paper" and len(alpha) > 1 and alpha.max() > 0.99:
             warnings.warn(
-                f"Eq. 30 has collapsed onto view {training.sample.names[alpha.argmax()]!r}; the "
+                f"Eq. 30 has collapsed onto view {names[alpha.argmax()]!r}; the "
                 "weights do not measure importance. Use weighting='agreement'.",
                 stacklevel=3,
             )
@@ -147,11 +156,26 @@ class MVDALENMF(MultiViewClustering):
         self.bases_ = [bases for bases, _ in factors]
         self.representations_ = [list(map(sample.in_given_order, layers)) for _, layers in factors]
         self.graphs_ = _map_shared(sample.graph_in_given_order, graphs)
-        self.objective_, self.n_iter_ = np.array(objective), len(objective)
-        encoders = tuple(reduce(np.matmul, bases) for bases in self.bases_)
-        encoder = DeepEncoder(preparations, encoders, (alpha / alpha.max()) ** self.gamma)
+        self.objective_ = np.array(objective)
+        self.n_iter_ = len(objective)
         cluster = kmeans if self.assign_labels == "kmeans" else spectral_labels
-        return Learned(encoder, cluster(unit_rows(consensus), training.k, training.rng()), alpha)
+        labels = cluster(unit_rows(consensus), training.k, training.rng())
+        return Learned(labels, self._stages(training, alpha), alpha)
+
+    def _stages(self, training: Training, alpha: Array) -> list[Stage]:
+        """The embedding is the weighted mean of the views' encodings X W_1 ... W_m."""
+        encoders = [Linear(reduce(np.matmul, bases)) for bases in self.bases_]
+        encoded = [f"{name}/encoding" for name in training.inputs]
+        mean = WeightedMean((alpha / alpha.max()) ** self.gamma)
+        # The encodings are too coarse to show a swapped row, so disagreement takes PC scores.
+        reduced = training.reduced_views(max(4 * training.k, MIN_COMPONENTS), WHITEN)
+        disagreement = fit_disagreement(reduced.tables, alpha, training.k)
+        return [
+            *for_each(encoders, training.scaled_views.names, encoded),
+            stage(mean, ["present", *encoded], "embedding"),
+            stage(NormaliseRows(), ["embedding"], "embedding"),
+            stage(disagreement, ["present", *reduced.names], "disagreement"),
+        ]
 
     def _pretrain(self, tables: Sequence[Table], training: Training) -> list[Factors]:
         def run(group: Sequence[Table]) -> list[Factors]:

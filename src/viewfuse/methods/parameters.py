@@ -7,10 +7,14 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
+from viewfuse._runtime.device import TORCH_DEVICES
 from viewfuse.data import Views
 from viewfuse.errors import InputError
-from viewfuse.preprocess import KINDS
+from viewfuse.preprocess.kinds import KINDS
+
+MAX_CLUSTERS = 1000
 
 Grid = Mapping[str, Sequence[Any]]  # for each parameter, the values to try
 
@@ -84,5 +88,29 @@ def view_kinds(views: Views, preparation: Any) -> list[str]:
     return per_view("preparation", preparation, views.names, one_of("auto", *KINDS), "auto")
 
 
+def as_seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def _is_k_range(value: Any) -> bool:
+    is_pair = list_of(whole(2, MAX_CLUSTERS)).accepts(value) and len(value) == 2
+    return is_pair and value[0] <= value[1]
+
+
+def _is_random_state(value: Any) -> bool:
+    return value is None or isinstance(value, np.random.RandomState)
+
+
 def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+
+
+COMMON_RULES = {
+    "n_clusters": whole(1, MAX_CLUSTERS) | one_of("auto"),
+    "k_range": Rule(f"two whole numbers from 2 to {MAX_CLUSTERS}, the lower first", _is_k_range),
+    "max_samples": whole(2),
+    "device": Rule("'cpu' or 'cuda'", one_of("cpu", *TORCH_DEVICES).accepts),
+    "random_state": whole(0, 2**32 - 1) | Rule("None", _is_random_state),
+}

@@ -1,0 +1,55 @@
+"""What a linear model that has not seen a sample says of its cluster."""
+
+import numpy as np
+
+from viewfuse._linalg.dense import mean_eigenvalue, unit_rows, whitening
+from viewfuse._linalg.products import gram, project, squared_norms
+from viewfuse._runtime.types import Array
+from viewfuse.cluster.kmeans import group_means, lloyd
+
+# Tuned, in units of the mean eigenvalue of the PC scores.
+SCORING_RIDGE = 0.1
+REFINING_RIDGE = 1.0
+MAX_REFINING_ROUNDS = 6
+
+
+class LeaveOneOutRidge:
+    """Ridge regression of cluster membership on PC scores. Leaving one out has a closed form."""
+
+    def __init__(self, scores: Array, ridge: float = SCORING_RIDGE) -> None:
+        centred = scores - scores.mean(axis=0)
+        scatter = gram(centred).astype(float)
+        whitener = whitening(scatter, ridge * mean_eigenvalue(scatter, len(scores) - 1))
+        self._whitened = project(centred, whitener.astype(np.float32))
+        self._leverages = squared_norms(self._whitened) + np.float32(1 / len(scores))
+
+    def predictability(self, labels: Array) -> float:
+        """The leave-one-out R squared."""
+        n = len(labels)
+        shares = np.bincount(labels) / n
+        errors = self._predictions(labels)
+        errors[np.arange(n), labels] -= 1
+        return float(1 - (squared_norms(errors.T) / (1 - shares)).sum() / n)
+
+    def refine(self, labels: Array) -> Array:
+        """Move each sample to the cluster that a model fitted on all the others gives it."""
+        for _ in range(MAX_REFINING_ROUNDS):
+            sizes = np.bincount(labels)
+            deviations = np.sqrt(np.maximum(sizes, 1), dtype=np.float32)
+            points = unit_rows(self._predictions(labels) / deviations)
+            moved = lloyd(points, group_means(points, labels, len(sizes)), 1)[0]
+            if (moved == labels).all():
+                break
+            labels = moved
+        return labels
+
+    def _predictions(self, labels: Array) -> Array:
+        """Each sample's membership of each cluster, as predicted without that sample."""
+        n = len(labels)
+        sizes = np.bincount(labels).astype(np.float32)
+        coefficients = group_means(self._whitened, labels, len(sizes)).T * sizes
+        predicted = project(self._whitened, coefficients)
+        predicted += sizes / n
+        predicted[np.arange(n), labels] -= self._leverages
+        predicted /= np.maximum(1 - self._leverages, 1e-3)[:, None]
+        return predicted

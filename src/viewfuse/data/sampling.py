@@ -1,0 +1,98 @@
+"""Random samples of rows. A hash of a row's content decides, so the order of rows never does."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from viewfuse._runtime.rows import map_rows
+from viewfuse._runtime.types import Array, Table
+from viewfuse.data.container import Views
+from viewfuse.data.hashing import hash_views, scramble
+
+MIN_ROWS_PER_STRATUM = 20  # enough for a rare cluster to be seen in a plot
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows in memory, in an order that is random, yet the same however the caller ordered them."""
+
+    views: Views
+    rows: Array  # where each row stands in the caller's data
+    distinct_rows: Array  # one copy of each row that occurs, as positions in the sample
+    view_order: Array  # the views, in an order that their content decides
+
+    @classmethod
+    def draw(cls, views: Views, size: int, seed: int) -> "Sample":
+        views.row_hashes = hash_views(views.tables, views.present)  # a table may have been edited
+        keys = _content_keys(views, seed)
+        rows = _lowest(_made_unique(keys), size)
+        distinct_rows = np.unique(keys[rows], return_index=True)[1]
+        view_order = np.argsort(_fingerprints(views), kind="stable")
+        drawn = views.in_memory(rows)
+        drawn.row_hashes = views.row_hashes[rows]
+        return cls(drawn, rows, distinct_rows, view_order)
+
+    def in_given_order(self, matrix: Table) -> Table:
+        """Put a matrix with one row for each drawn row back in the caller's order."""
+        return matrix[self._given_order]
+
+    def graph_in_given_order(self, graph: Table) -> Table:
+        return graph[self._given_order][:, self._given_order]
+
+    @cached_property
+    def _given_order(self) -> Array:
+        return np.argsort(self.rows)
+
+
+def random_rows(views: Views, size: int, seed: int = 0, among: Array | None = None) -> Array:
+    """Up to `size` rows in random order, of those that the mask `among` marks."""
+    keys = _made_unique(_content_keys(views, seed))
+    if among is None:
+        return _lowest(keys, size)
+    return np.flatnonzero(among)[_lowest(keys[among], size)]
+
+
+def stratified_rows(views: Views, labels: Array, size: int) -> Array:
+    """About `size` rows in random order, with some of every label. Negative ones are left out."""
+    keys = _made_unique(_content_keys(views, seed=0))
+    labelled = np.flatnonzero(labels >= 0)
+    sizes = np.bincount(labels[labelled])
+    fewest = min(MIN_ROWS_PER_STRATUM, -(-size // len(sizes)))
+    quotas = np.maximum(sizes * size // len(labelled), fewest)
+    by_label = labelled[np.argsort(labels[labelled], kind="stable")]
+    strata = np.split(by_label, sizes.cumsum()[:-1])
+    drawn = [rows[_lowest(keys[rows], quota)] for rows, quota in zip(strata, quotas, strict=True)]
+    chosen = np.concatenate(drawn)
+    return chosen[np.argsort(scramble(keys[chosen]))]  # anew, or rare labels would come last
+
+
+def _fingerprints(views: Views) -> Array:
+    return np.asarray(views.row_hashes.sum(axis=0, dtype=np.uint64))
+
+
+def _content_keys(views: Views, seed: int) -> Array:
+    """A random number for each row, which equal rows share."""
+    # Mixing in a whole view's fingerprint tells the views apart without using their order.
+    salts = _fingerprints(views) ^ scramble(np.array([seed], np.uint64))
+
+    def mix(hashes: Array) -> Array:
+        return np.asarray(scramble(hashes ^ salts).sum(axis=1))
+
+    return map_rows(mix, views.row_hashes, block_rows=2**16)
+
+
+def _made_unique(keys: Array) -> Array:
+    """Give each copy of a repeated row its own key, or the copies would be drawn all or none."""
+    ordered = np.sort(keys)
+    if (ordered[1:] != ordered[:-1]).all():
+        return keys
+    copy_numbers = np.empty_like(keys)
+    copy_numbers[np.argsort(keys)] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    return scramble(keys + copy_numbers)
+
+
+def _lowest(keys: Array, size: int) -> Array:
+    """The positions of the lowest keys, ascending."""
+    rows = np.arange(len(keys)) if len(keys) <= size else np.argpartition(keys, size)[:size]
+    return rows[np.argsort(keys[rows], kind="stable")]

@@ -1,0 +1,330 @@
+"""The base of all estimators: it validates, samples, calls the method, numbers and stores."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from viewfuse._runtime.device import use_device
+from viewfuse._runtime.threads import claim_cores
+from viewfuse._runtime.types import Array, Sparse
+from viewfuse.cluster.n_clusters import KChoice
+from viewfuse.data import Views, as_views
+from viewfuse.data.sampling import Sample
+from viewfuse.data.schema import Alignment, Schema
+from viewfuse.graph.affinity import adaptive_graph
+from viewfuse.graph.neighbours import neighbours
+from viewfuse.methods.demands import (
+    check_can_be_clustered,
+    check_enough_rows,
+    check_every_sample_has_a_view,
+    check_training_size,
+)
+from viewfuse.methods.docstrings import with_fragments
+from viewfuse.methods.parameters import COMMON_RULES, Grid, Rule, as_seed, view_kinds
+from viewfuse.methods.prediction import (
+    Assignment,
+    assign_training_rows,
+    build_pipeline,
+    numbers_by_size,
+    renumber_clusters,
+    run_on_views,
+)
+from viewfuse.methods.scoring import Scorer
+from viewfuse.methods.training import Learned, Training
+from viewfuse.pipeline import Pipeline
+from viewfuse.preprocess.recipes import Preset
+from viewfuse.progress import log
+
+
+@with_fragments
+@dataclass(eq=False, repr=False)
+class MultiViewClustering(
+    ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator
+):
+    """What all viewfuse estimators share. A subclass names its method and writes `_learn`.
+
+    Parameters
+    ----------
+    {n_clusters}
+    {common parameters}
+
+    Attributes
+    ----------
+    {common attributes}
+    """
+
+    n_clusters: int | str = "auto"
+    _: KW_ONLY
+    k_range: tuple[int, int] = (2, 120)
+    preparation: Any = "auto"
+    max_samples: int = 250_000
+    device: str = "cpu"
+    random_state: Any = 0
+
+    method_name: ClassVar[str]
+    preset: ClassVar[Preset | None] = None  # for a method that asks for the scaled views
+    _rules: ClassVar[dict[str, Rule]] = {}
+
+    def _learn(self, training: Training) -> Learned:
+        """The method itself. It also stores its own fitted attributes."""
+        raise NotImplementedError
+
+    def _check_views(self, views: Views) -> None:
+        """A method's own demands on the data."""
+
+    def _given_weights(self, views: Views) -> Array | None:
+        """View weights for the joint PCA, in place of learned ones."""
+        return None
+
+    @staticmethod
+    def default_grid(k: int) -> Grid:
+        """The settings that `viewfuse.search` tries for `k` clusters."""
+        return {}
+
+    @with_fragments
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the samples.
+
+        Parameters
+        ----------
+        {X}
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        for name, rule in (COMMON_RULES | self._rules).items():
+            rule.check(name, getattr(self, name))
+        with use_device(self.device), claim_cores():
+            views = as_views(X)
+            check_can_be_clustered(views)
+            self._check_views(views)
+            training, k_choice = self._prepare(views)
+
+            log.info("Fitting %s with %d clusters", type(self).__name__, training.k)
+            learned = self._learn(training)
+            pipeline = build_pipeline(training, learned, len(views))
+
+            log.info("Labelling %d samples", len(views))
+            schema = Schema.of(views, get_tags(self).input_tags.pairwise)
+            if len(training.sample.rows) == len(views):
+                assignment = assign_training_rows(pipeline, training)
+            else:
+                wanted = Assignment._fields
+                outputs = run_on_views(pipeline, views, schema.identity(), wanted, self.device)
+                assignment = Assignment(*outputs)
+
+            weights = learned.view_weights
+            self.view_weights_ = np.asarray(training.joint.weights if weights is None else weights)
+        self.schema_ = schema
+        self.k_choice_ = k_choice
+        self._store(training, pipeline, assignment)
+        return self
+
+    @with_fragments
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Cluster the samples, and return their embedding.
+
+        Parameters
+        ----------
+        {X}
+        y : ignored
+
+        Returns
+        -------
+        (n_samples, n_dimensions) array
+        """
+        return self.fit(X).embedding_
+
+    @with_fragments
+    def assign(self, X: Any) -> Assignment:
+        """All that the model says of new samples.
+
+        Parameters
+        ----------
+        {X}
+            Views and features are matched by name. Whole views may be left out.
+
+        Returns
+        -------
+        Assignment
+            `labels`, `second_labels`, `confidence`, `disagreement` and `embedding`.
+        """
+        return Assignment(*self._run(X, Assignment._fields))
+
+    @with_fragments
+    def predict(self, X: Any) -> Array:
+        """The cluster of each new sample.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        (n_samples,) array of int
+        """
+        return self._run(X, ["labels"])[0]
+
+    @with_fragments
+    def transform(self, X: Any) -> Array:
+        """The embedding of new samples.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        (n_samples, n_dimensions) array
+        """
+        return self._run(X, ["embedding"])[0]
+
+    @with_fragments
+    def score(self, X: Any, y: Any = None) -> float:
+        """The validity index of the predicted clusters, which needs no labels.
+
+        Parameters
+        ----------
+        {X}
+        y : ignored
+
+        Returns
+        -------
+        float
+            1 at most. It compares across methods, for the same data and number of clusters.
+        """
+        views = as_views(X)
+        return self.judge(views, self.predict(views))
+
+    @with_fragments
+    def judge(self, X: Any, labels: ArrayLike) -> float:
+        """The validity index of `score`, for any clustering of the samples.
+
+        Parameters
+        ----------
+        {X}
+        labels : (n_samples,) array
+
+        Returns
+        -------
+        float
+        """
+        return self._scorer(X)(labels)
+
+    def neighbour_graph(self, n_neighbors: int = 15) -> Sparse:
+        """The kNN graph of the fitted samples, from their embedding.
+
+        Parameters
+        ----------
+        n_neighbors : int, default 15
+
+        Returns
+        -------
+        (n_samples, n_samples) sparse array
+            Symmetric connectivities.
+        """
+        check_is_fitted(self, "embedding_")
+        order = np.random.default_rng(self.seed_).permutation(len(self.embedding_))
+        with claim_cores():
+            graph = adaptive_graph(*neighbours(self.embedding_[order], n_neighbors + 1))
+        return graph[np.argsort(order)][:, np.argsort(order)]
+
+    @property
+    def n_clusters_(self) -> int:
+        return len(self.pipeline_.step_for("labels").centres)
+
+    @property
+    def view_names_(self) -> tuple[str, ...]:
+        return self.schema_.names
+
+    @property
+    def n_features_in_(self) -> int:
+        return sum(self.schema_.widths)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        named = [names for names in self.schema_.features if names is not None]
+        if len(named) < len(self.schema_.names):
+            raise AttributeError("feature_names_in_ exists only if every view had feature names.")
+        return np.array([name for names in named for name in names], object)
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.pipeline_.step_for("labels").centres.shape[1])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "pipeline_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _prepare(self, views: Views) -> tuple[Training, KChoice | None]:
+        """Draw the training rows, and settle the number of clusters."""
+        log.info("Preparing %d views", len(views.names))
+        kinds = view_kinds(views, self.preparation)
+        weights = self._given_weights(views)
+        seed = as_seed(self.random_state)
+        check_training_size(views, self.max_samples)
+        sample = Sample.draw(views, self.max_samples, seed)
+        is_chosen = self.n_clusters == "auto"
+        fewest = self.k_range[0] if is_chosen else int(self.n_clusters)
+        check_enough_rows(sample, fewest)
+        training = Training(sample, kinds, self.preset, weights, seed)
+        if is_chosen:
+            return training, training.choose_k(self.k_range)
+        training.set_k(fewest)
+        return training, None
+
+    def _store(self, training: Training, pipeline: Pipeline, assignment: Assignment) -> None:
+        rows = training.sample.rows
+        numbers = numbers_by_size(assignment.labels, assignment.labels[rows], training.k)
+        self.pipeline_ = renumber_clusters(pipeline, numbers)
+        self.labels_ = numbers[assignment.labels]
+        self.second_labels_ = numbers[assignment.second_labels]
+        self.confidence_ = assignment.confidence
+        self.disagreement_ = assignment.disagreement
+        self.embedding_ = assignment.embedding
+        self.seed_ = training.seed
+        self.sample_indices_ = np.sort(rows)
+        self.view_kinds_ = tuple(training.kinds)
+        self.preparation_ = training.descriptions()
+        if (n_found := self.labels_.max() + 1) < training.k:
+            warnings.warn(
+                f"Only {n_found} of the {training.k} clusters have samples. Ask for fewer.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _run(self, X: Any, wanted: Sequence[str]) -> tuple[Array, ...]:
+        with use_device(self.device), claim_cores():
+            views, alignment = self._aligned(X)
+            return run_on_views(self.pipeline_, views, alignment, wanted, self.device)
+
+    def _scorer(self, X: Any) -> Scorer:
+        views, alignment = self._aligned(X)
+        k = self.n_clusters_
+        return Scorer(views, self.pipeline_, alignment, self.view_kinds_, k, self.seed_)
+
+    def _aligned(self, X: Any) -> tuple[Views, Alignment]:
+        check_is_fitted(self)
+        views = as_views(X)
+        check_every_sample_has_a_view(views)
+        return views, self.schema_.match(views, type(self).__name__)

@@ -1,0 +1,57 @@
+"""What every method demands of its data."""
+
+import numpy as np
+from scipy import sparse
+
+from viewfuse._runtime.rows import take_rows
+from viewfuse.data import Views
+from viewfuse.data.checks import sample_name
+from viewfuse.data.sampling import Sample
+from viewfuse.data.sparsity import is_mostly_zero
+from viewfuse.errors import InputError
+from viewfuse.methods.parameters import whole
+from viewfuse.preprocess.scaling import MAX_DENSE_VALUES, check_dense_size
+from viewfuse.progress import log
+
+MAX_VIEWS = 200
+GLANCED_ROWS = 16  # enough to see whether a very large view is dense
+
+
+def check_can_be_clustered(views: Views) -> None:
+    check_every_sample_has_a_view(views)
+    whole(1, MAX_VIEWS).check("The number of views", len(views.names))
+    if len(views) < 2:
+        raise InputError("There is 1 sample. Clustering takes at least 2.")
+    for name in ("batch", "coordinates", "graphs"):
+        if getattr(views, name) is not None:
+            log.warning("The views carry `%s`, which this method does not use.", name)
+
+
+def check_every_sample_has_a_view(views: Views) -> None:
+    has_any = views.present.any(axis=1)
+    if not has_any.all():
+        raise InputError(
+            f"No view has a value for {sample_name(views.ids, int(has_any.argmin()))} "
+            f"({(~has_any).sum()} such samples in all). Remove them, or add a view that has them."
+        )
+
+
+def check_training_size(views: Views, max_samples: int) -> None:
+    """Refuse a dense view past the limit before its rows are copied."""
+    n_rows = min(len(views), max_samples)
+    for name, table, has_view in zip(views.names, views.tables, views.present.T, strict=True):
+        if n_rows * table.shape[1] <= MAX_DENSE_VALUES or sparse.issparse(table):
+            continue
+        known = np.flatnonzero(has_view)
+        glance = take_rows(table, known[:: len(known) // GLANCED_ROWS + 1])
+        if not is_mostly_zero(glance):
+            check_dense_size((n_rows, table.shape[1]), name)
+
+
+def check_enough_rows(sample: Sample, k: int) -> None:
+    n_distinct = len(sample.distinct_rows)
+    if k > n_distinct:
+        raise InputError(
+            f"There are {n_distinct} distinct samples to learn from, too few for {k} "
+            "clusters. Ask for fewer clusters."
+        )

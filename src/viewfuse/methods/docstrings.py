@@ -1,0 +1,68 @@
+"""The parameters and attributes that all estimators share, written once for all docstrings."""
+
+import inspect
+from typing import TypeVar
+
+Documented = TypeVar("Documented")
+
+FRAGMENTS = {
+    "{n_clusters}": """\
+n_clusters : int or "auto", default "auto"
+    The number of clusters, up to 1,000. With "auto" it is chosen from the data, and
+    `k_choice_` holds the evidence.""",
+    "{common parameters}": """\
+k_range : (int, int), default (2, 120)
+    The fewest and the most clusters that "auto" considers.
+preparation : str, or a list or dict with one for each view, default "auto"
+    The kind of a view, which decides how it is scaled: "counts", "skewed", "intensities",
+    "binary", "continuous" or "reduced". "auto" judges by its values.
+max_samples : int
+    Larger data is learned from this many random rows, then labelled block by block.
+device : {"cpu", "cuda"}, default "cpu"
+    Where large products and neighbour searches run.
+random_state : int, RandomState or None, default 0
+    With the same seed, the order of the rows changes nothing.""",
+    "{common attributes}": """\
+labels_ : (n_samples,) array of int
+    Each sample's cluster. Clusters are numbered from 0, largest first.
+second_labels_ : (n_samples,) array of int
+    Each sample's second-best cluster.
+confidence_ : (n_samples,) array
+    From 0 to 1, higher is surer. It ranks samples and is not a probability.
+disagreement_ : (n_samples, n_views) array
+    From 0 to 2: how far each view of a sample is from its other views. NaN where absent.
+embedding_ : (n_samples, n_dimensions) array of float32
+    The samples in the space in which they were clustered.
+n_clusters_ : int
+    The number of clusters, given or chosen.
+k_choice_ : KChoice or None
+    The evidence for each number of clusters, if the number was chosen.
+view_names_ : tuple of str
+view_weights_ : (n_views,) array
+    Each view's share in the fit. They sum to 1.
+view_kinds_ : tuple of str
+    Each view's kind, given or judged.
+preparation_ : dict
+    For each view, its kind and how it was scaled, in words.
+n_features_in_ : int
+    The number of features in all views together.
+feature_names_in_ : (n_features_in_,) array of str
+    Their names, view after view. It exists only if every view had names.
+sample_indices_ : (n_learned,) array of int
+    The rows that the method learned from, and that its own matrices describe.
+seed_ : int
+    The seed that was used.
+pipeline_ : Pipeline
+    The fitted steps that `predict` runs and that a model file holds.""",
+    "{X}": """\
+X : Views, MuData, AnnData, a list or dict of tables, or one table
+    A table is an array, a sparse matrix or a DataFrame. Samples are rows.""",
+}
+
+
+def with_fragments(documented: Documented) -> Documented:
+    """Replace each line such as {common parameters} in a docstring by its text."""
+    if documented.__doc__ is not None:
+        lines = inspect.cleandoc(documented.__doc__).splitlines()
+        documented.__doc__ = "\n".join(FRAGMENTS.get(line, line) for line in lines)
+    return documented

@@ -1,0 +1,199 @@
+"""What a method is given to learn from, and what it hands back."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from viewfuse._linalg.dense import row_norms
+from viewfuse._runtime.threads import in_parallel
+from viewfuse._runtime.types import Array, Table
+from viewfuse.cluster.n_clusters import KChoice, axes_needed, choose_k
+from viewfuse.data.sampling import Sample
+from viewfuse.errors import InputError
+from viewfuse.methods.disagreement import NORM_TOLERANCE, Disagreement
+from viewfuse.pipeline import Stage, chain, stage, view_inputs
+from viewfuse.preprocess.imputation import impute_from_neighbours
+from viewfuse.preprocess.joint import JointPCA, fit_joint_pca, fit_view_pca
+from viewfuse.preprocess.kinds import kind_of
+from viewfuse.preprocess.pca import PCA, fit_pca
+from viewfuse.preprocess.placeholders import find_placeholders
+from viewfuse.preprocess.recipes import STANDARD, Preset
+from viewfuse.preprocess.scaling import Scaled, fit_scaling
+from viewfuse.preprocess.steps import NormaliseRows
+from viewfuse.progress import log
+
+Result = TypeVar("Result")
+
+
+class Learned(NamedTuple):
+    """A method's result, for the training rows in their order.
+
+    Attributes
+    ----------
+    labels : (n_learned,) array of int, from 0 to k - 1
+    embedding : (n_learned, d) array, or list of Stage
+        New samples get the embedding of their neighbours in the joint PCA. A method that can
+        embed them itself gives the stages that write "embedding", and may add "disagreement".
+    view_weights : (n_views,) array, optional
+        By default those of the joint PCA.
+    """
+
+    labels: Array
+    embedding: Array | list[Stage]
+    view_weights: Array | None = None
+
+
+class Prepared(NamedTuple):
+    """A table for each view, with absent rows imputed, and its name in the pipeline."""
+
+    tables: list[Table]
+    names: list[str]
+
+
+class Training:
+    """The training rows, in random order, and the forms of them that a method can ask for.
+
+    Each form is computed when it is first asked for. `stages` then says how to compute it for new
+    rows, and `values` holds it for the training rows.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        kinds: Sequence[str],
+        preset: Preset | None,
+        weights: Array | None,
+        seed: int,
+    ) -> None:
+        views = sample.views
+        for name, has_view in zip(views.names, views.present.T, strict=True):
+            if not has_view.any():
+                raise InputError(f"View {name!r} is absent for every sample. Leave it out.")
+        self.sample = sample
+        self.seed = seed
+        self.inputs = view_inputs(len(views.names))
+        self._preset = preset
+        self._weights = weights
+
+        placeholders = find_placeholders(sample)
+        self.present = placeholders(views.present, *views.tables)
+        self.stages = [stage(placeholders, ["given", *self.inputs], "present")]
+        self.values = dict(zip(self.inputs, views.tables, strict=True), present=self.present)
+        self._known_rows = [
+            table if has_view.all() else table[has_view]
+            for table, has_view in zip(views.tables, self.present.T, strict=True)
+        ]
+        self.kinds = self._each_view(
+            lambda view: kind_of(self._known_rows[view]) if kinds[view] == "auto" else kinds[view]
+        )
+
+    def set_k(self, k: int) -> None:
+        self.k = k
+        self._n_axes = 2 * k
+
+    def choose_k(self, k_range: tuple[int, int]) -> KChoice:
+        log.info("Choosing the number of clusters")
+        self.k = k_range[0]
+        self._n_axes = axes_needed(k_range[1])
+        choice = choose_k(self.joint, k_range, len(self.sample.distinct_rows), self.seed)
+        self.set_k(choice.best)
+        self.joint = self.joint.with_rank(self._n_axes)
+        return choice
+
+    def rng(self) -> np.random.Generator:
+        """A fresh generator, so that no step's draws depend on which steps ran before it."""
+        return np.random.default_rng(self.seed)
+
+    def descriptions(self) -> dict[str, str]:
+        """For each view, its kind and how the method scales it."""
+        preset = self._preset or STANDARD
+        kinds = zip(self.sample.views.names, self.kinds, strict=True)
+        return {name: f"{kind}: {preset[kind]}" for name, kind in kinds}
+
+    @cached_property
+    def scaled_views(self) -> Prepared:
+        """The views as the method's preset scales them."""
+        tables = [scaled.table for scaled in self._own_scalings]
+        for view in np.flatnonzero(~self.present.all(axis=0)):
+            has_view = self.present[:, view]
+            tables[view] = impute_from_neighbours(tables[view], has_view, self.joint.embedding)
+        names = [f"{name}/scaled" for name in self.inputs]
+        self.values.update(zip(names, tables, strict=True))
+        return Prepared(tables, names)
+
+    def reduced_views(self, count: int, whiten: float) -> Prepared:
+        """The scaled views' leading PC scores. Rows longer than the median get unit norm."""
+        scaled = self.scaled_views
+
+        def reduce(view: int) -> tuple[PCA, NormaliseRows]:
+            whole = self._own_scalings[view]._replace(table=scaled.tables[view])
+            pca = fit_pca(whole, count, whiten, self.seed)
+            return pca, NormaliseRows(floor=max(float(np.median(row_norms(pca.scores))), 1e-6))
+
+        names = [f"{name}/reduced" for name in self.inputs]
+        for view, (pca, capping) in enumerate(self._each_view(reduce)):
+            self.stages += chain([pca.step, capping], scaled.names[view], names[view])
+            self.values[names[view]] = capping(pca.scores)
+        return Prepared([self.values[name] for name in names], names)
+
+    @cached_property
+    def joint(self) -> JointPCA:
+        """The joint PCA of the views in their standard scaling. It is "joint/scores"."""
+        shared = {
+            view: self._own_scalings[view]
+            for view, kind in enumerate(self.kinds)
+            if self._preset is not None and self._preset[kind] == STANDARD[kind]
+        }
+
+        def reduce(view: int) -> tuple[list[Stage], PCA]:
+            # A table that only this PCA needs is let go at once, which halves the peak memory.
+            scaled = shared.get(view) or self._scale(view, STANDARD)
+            pca = fit_view_pca(scaled, self.kinds[view], len(self.kinds), self.k, self.seed)
+            name = self.inputs[view]
+            return [] if view in shared else chain(scaled.steps, name, f"{name}/standard"), pca
+
+        scalings, pcas = zip(*self._each_view(reduce), strict=True)
+        order = self.sample.view_order
+        joint = fit_joint_pca(pcas, self.present, order, self._weights, self._n_axes)
+        for view, name in enumerate(self.inputs):
+            source = f"{name}/scaled" if view in shared else f"{name}/standard"
+            self.stages += scalings[view]
+            self.stages.append(stage(joint.view_steps[view], [source], f"{name}/scores"))
+            self.values[f"{name}/scores"] = joint.scores[:, joint.blocks[view]]
+        self.stages.append(stage(joint.concatenation, self._present_and_scores, "joint/scores"))
+        self.stages.append(stage(joint.imputation, ["present", "joint/scores"], "joint/scores"))
+        self.values["joint/scores"] = joint.scores
+        return joint
+
+    def joint_outputs(self) -> list[Stage]:
+        """The stages that write "joint/embedding", and "disagreement" within that embedding."""
+        joint = self.joint
+        axes = tuple(joint.axes[block] for block in joint.blocks)
+        disagreement = Disagreement(axes, joint.typical_norms, NORM_TOLERANCE)
+        return [
+            *chain(joint.embedding_steps(), "joint/scores", "joint/embedding"),
+            stage(disagreement, self._present_and_scores, "disagreement"),
+        ]
+
+    @property
+    def _present_and_scores(self) -> list[str]:
+        return ["present", *(f"{name}/scores" for name in self.inputs)]
+
+    @cached_property
+    def _own_scalings(self) -> list[Scaled]:
+        scalings = self._each_view(lambda view: self._scale(view, self._preset or STANDARD))
+        for name, scaled in zip(self.inputs, scalings, strict=True):
+            self.stages += chain(scaled.steps, name, f"{name}/scaled")
+        return scalings
+
+    def _scale(self, view: int, preset: Preset) -> Scaled:
+        name = self.sample.views.names[view]
+        return fit_scaling(self._known_rows[view], preset[self.kinds[view]], name)
+
+    def _each_view(self, function: Callable[[int], Result]) -> list[Result]:
+        """Largest first, so that no core is left to finish a large view alone."""
+        by_size = np.argsort([-table.size for table in self._known_rows])
+        results = in_parallel(function, by_size.tolist())
+        return [results[position] for position in np.argsort(by_size)]
