@@ -1,4 +1,4 @@
-"""Small pieces of linear algebra: lengths, whitening, the polar factor, shrinkage."""
+"""Dense linear algebra: norms, whitening, the polar factor, shrinkage."""
 
 import numpy as np
 from scipy import sparse
@@ -8,6 +8,10 @@ from viewfuse._linalg.products import gram, project, squared_norms
 from viewfuse._runtime.types import Array, Table, with_values
 
 TINY = 1e-30  # keeps 0 / 0 at 0, also in float32
+NEGLIGIBLE_VARIANCE = 1e-6  # derived: against the largest variance, about float32's rounding error
+MIN_GRAM_CONDITION = 1e-8  # derived: a Gram matrix this ill-conditioned loses half of its digits
+TALL_RATIO = 4  # tuned: from so many rows per column, the Gram matrix is quicker than an SVD
+SUBSET_RATIO = 5  # tuned: under a fifth of the eigenpairs are quicker to find alone
 
 
 def row_norms(table: Table) -> Array:
@@ -21,12 +25,12 @@ def scale_rows(table: Table, factors: Array) -> Table:
 
 
 def unit_rows(table: Table, floor: float = TINY) -> Table:
-    """Divide each row by its length, or by `floor` where that is larger."""
+    """Divide each row by its L2 norm, or by `floor` where that is larger."""
     return scale_rows(table, 1 / np.maximum(row_norms(table), floor))
 
 
 def soft_normalise(points: Array, softening: float) -> Array:
-    """Pull the lengths of rows towards 1: wholly at softening 0, hardly at large values."""
+    """Soft L2 normalisation: rows get unit norm at `softening` 0, and keep theirs as it grows."""
     factors = (1 + softening) / (squared_norms(points) + (softening + 1e-12))
     return scale_rows(points, np.sqrt(factors))
 
@@ -34,23 +38,25 @@ def soft_normalise(points: Array, softening: float) -> Array:
 def mean_eigenvalue(scatter: Array, max_rank: int) -> float:
     """The mean of the eigenvalues that need not be 0, as a unit for ridges. It is never 0."""
     variances = np.diag(scatter)
-    rank = min(np.count_nonzero(variances >= 1e-6 * variances.max()), max_rank)
+    n_varying = np.count_nonzero(variances >= NEGLIGIBLE_VARIANCE * variances.max())
+    rank = min(n_varying, max_rank)
     return float(variances.sum() / max(rank, 1)) + 1e-12
 
 
 def whitening(scatter: Array, ridge: float) -> Array:
     """A matrix W for which W' (scatter + ridge I) W is the identity."""
     factor = np.linalg.cholesky(scatter + ridge * np.eye(len(scatter)))
-    return np.asarray(lapack.dtrtri(factor.T, overwrite_c=True)[0])
+    inverse, _ = lapack.dtrtri(factor.T, overwrite_c=True)
+    return np.asarray(inverse)
 
 
 def polar(matrix: Array) -> Array:
     """The nearest matrix with orthonormal columns: U V' of the thin SVD."""
-    if len(matrix) > 4 * matrix.shape[1]:
-        precise = matrix.astype(float, copy=False)
-        squares, axes = np.linalg.eigh(gram(precise))
-        if squares[0] > 1e-8 * squares[-1]:  # the short cut squares the condition number
-            return project(matrix, (axes / np.sqrt(squares) @ axes.T).astype(matrix.dtype))
+    if len(matrix) > TALL_RATIO * matrix.shape[1]:
+        eigenvalues, axes = np.linalg.eigh(gram(matrix.astype(float, copy=False)))
+        if eigenvalues.min() > MIN_GRAM_CONDITION * eigenvalues.max():
+            inverse_root = (axes / np.sqrt(eigenvalues)) @ axes.T
+            return project(matrix, inverse_root.astype(matrix.dtype))
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return np.asarray(left @ right)
 
@@ -67,16 +73,17 @@ def shrink_singular_values(matrix: Array, threshold: float) -> tuple[Array, Arra
     Returns T such that `matrix @ T` is the result, and the result's singular values (descending)
     and right singular vectors.
     """
-    squares, axes = descending_eigh(gram(matrix))
-    values = np.sqrt(np.maximum(squares, TINY))
+    eigenvalues, axes = descending_eigh(gram(matrix))
+    values = np.sqrt(np.maximum(eigenvalues, TINY))
     shrunk = np.maximum(values - threshold, 0)
-    return (axes * (shrunk / values) @ axes.T).astype(matrix.dtype), shrunk, axes
+    thresholding = (axes * (shrunk / values)) @ axes.T
+    return thresholding.astype(matrix.dtype), shrunk, axes
 
 
 def descending_eigh(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
     """The largest eigenvalues of a symmetric matrix, by default all, and their vectors."""
     size = len(matrix)
-    if count and 5 * count < size:  # a few are quicker to find alone
+    if count and SUBSET_RATIO * count < size:
         values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1))
         if len(values) == count:  # among tied eigenvalues, LAPACK may return too few
             return values[::-1], vectors[:, ::-1]
@@ -87,4 +94,5 @@ def descending_eigh(matrix: Array, count: int | None = None) -> tuple[Array, Arr
 def fix_signs(vectors: Array) -> Array:
     """Make each column's largest entry positive; an eigensolver's signs are arbitrary."""
     flips = vectors.max(axis=0) < -vectors.min(axis=0)
-    return np.asarray(vectors * np.where(flips, -1, 1).astype(vectors.dtype))
+    signs = np.where(flips, -1, 1).astype(vectors.dtype)
+    return np.asarray(vectors * signs)

@@ -11,43 +11,56 @@ from viewfuse._runtime.device import from_tensor, is_worth_torch, to_tensor
 from viewfuse._runtime.rows import map_rows
 from viewfuse._runtime.types import Array, Table
 
-WELL_FILLED = 0.02  # from here, sparse times dense beats sparse times sparse
-CACHE_SCORES = 2**18
-CARD_SCORES = 2**25
+MAX_SPARSE_OVERLAP = 0.02  # tuned: above it, sparse times dense beats sparse times sparse
+CPU_TILE_SCORES = 2**18  # tuned: the scores of a tile of queries stay in the cache
+GPU_TILE_SCORES = 2**25  # bounds the GPU memory that they take
+MIN_TILE_ROWS = 128  # tuned: thinner matrix products are inefficient
+
 Search = Callable[[Table], tuple[Array, Array]]  # from queries to their best points and scores
 
 
 def nearest(queries: Table, points: Table, count: int) -> tuple[Array, Array]:
     """For each query its `count` nearest points, exactly: indices, and squared distances."""
     # The nearest point is the one with the largest score, q.p - |p|^2 / 2.
-    half_norms, on_torch = squared_norms(points) / 2, False
+    half_norms = squared_norms(points) / 2
+    tile_scores = CPU_TILE_SCORES
     if sparse.issparse(points):
-        make_search = _sparse_search
+        search = _sparse_search(points, half_norms, count)
+    elif is_worth_torch(len(queries) * points.size):
+        search = _torch_search(points, half_norms, count)
+        tile_scores = GPU_TILE_SCORES
     else:
-        on_torch = is_worth_torch(len(queries) * points.size)
-        make_search = _torch_search if on_torch else _dense_search
-    tile_rows = max((CARD_SCORES if on_torch else CACHE_SCORES) // points.shape[0], 128)
-    search = make_search(points, half_norms, count)
+        search = _dense_search(points, half_norms, count)
+    tile_rows = max(tile_scores // points.shape[0], MIN_TILE_ROWS)
     indices, scores = map_rows(search, queries, block_rows=tile_rows)
-    return indices, np.maximum(squared_norms(queries)[:, None] - 2 * scores, 0)
+    squared_distances = squared_norms(queries)[:, None] - 2 * scores
+    return indices, np.maximum(squared_distances, 0)
 
 
 def _dense_search(points: Table, half_norms: Array, count: int) -> Search:
     columns = np.vstack([points.T, -half_norms])  # one more term of the product saves a pass
-    return lambda tile: largest(np.hstack([tile, np.ones_like(tile[:, :1])]) @ columns, count)
+
+    def search(tile: Array) -> tuple[Array, Array]:
+        with_ones = np.hstack([tile, np.ones_like(tile[:, :1])])
+        return largest(with_ones @ columns, count)
+
+    return search
 
 
 def _sparse_search(points: Table, half_norms: Array, count: int) -> Search:
     # A few common words can link nearly all pairs of rows, however empty the other columns are.
-    fills = np.bincount(points.indices, minlength=1) / points.shape[0]
-    if fills @ fills > WELL_FILLED * fills.sum():
+    densities = np.bincount(points.indices, minlength=1) / points.shape[0]
+    shared_per_pair = densities @ densities
+    nonzeros_per_row = densities.sum()
+    if shared_per_pair > MAX_SPARSE_OVERLAP * nonzeros_per_row:
         return lambda tile: largest(project(points, tile.T.toarray("C")).T - half_norms, count)
     columns = points.T.tocsr()
     return lambda tile: largest((tile @ columns).toarray() - half_norms, count)
 
 
 def _torch_search(points: Table, half_norms: Array, count: int) -> Search:
-    columns, offsets = to_tensor(points.T), to_tensor(-half_norms)
+    columns = to_tensor(points.T)
+    offsets = to_tensor(-half_norms)
 
     def search(tile: Array) -> tuple[Array, Array]:
         scores, indices = offsets.addmm(to_tensor(tile), columns).topk(count)

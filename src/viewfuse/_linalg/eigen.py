@@ -5,16 +5,29 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from viewfuse._linalg.dense import TINY, descending_eigh, fix_signs, row_norms, whitening
+from viewfuse._linalg.dense import (
+    NEGLIGIBLE_VARIANCE,
+    TINY,
+    descending_eigh,
+    fix_signs,
+    row_norms,
+    whitening,
+)
 from viewfuse._linalg.products import MAX_SPARSE_FILL, gram, project
 from viewfuse._runtime.compilation import compiled
 from viewfuse._runtime.types import Array, Table, as_dense
 
-MAX_GROWTH = 1e4  # how far a filter may favour one direction before float32 loses the others
-MAX_DEGREE = 24
-MAX_ROUNDS = 25
-TOLERANCE = 0.06  # a residual, against its eigenvalue and against the spread of those in the block
-MAX_FILLED_IN = 2**26  # a larger sparse table stays sparse, since memory then matters more
+MAX_GROWTH = 1e4  # derived: a filter that favours one direction more loses the others in float32
+MAX_DEGREE = 24  # bounds the products between two tests for convergence
+MAX_ROUNDS = 25  # bounds the time on a flat spectrum
+TOLERANCE = 0.06  # tuned: a residual, against its eigenvalue and the range of those in the block
+ROUNDING = 2e-6  # derived: the residual that float32 leaves, against the largest eigenvalue
+VECTOR_WIDTH = 16  # derived: the float32 values in a cache line; blocks are a multiple of it wide
+OVERSAMPLING_RATIO = 8  # tuned: one spare column for so many wanted ones speeds up convergence
+MIN_OVERSAMPLING = 4  # tuned
+MAX_DIRECT_SIZE = 96  # tuned: so small a matrix is quicker to decompose whole
+MAX_GRAM_RATIO = 40  # tuned: up to so many columns per component, forming the Gram matrix pays
+MAX_DENSIFIED_VALUES = 2**26  # bounds the memory of a sparse table that is made dense for speed
 
 Operator = Callable[[Array], Array]
 
@@ -39,37 +52,46 @@ def leading_eigenpairs(
         return block if known is None else block - project(known, gram(known, block))
 
     lowest = -radius if radius else 0.0
-    width = 16 * ((count + max(count // 8, 4)) // 16 + 1)
-    if size <= max(2 * width, 96) + (0 if known is None else known.shape[1]):
+    oversampling = max(count // OVERSAMPLING_RATIO, MIN_OVERSAMPLING)
+    width = VECTOR_WIDTH * ((count + oversampling) // VECTOR_WIDTH + 1)
+    n_known = 0 if known is None else known.shape[1]
+    if size - n_known <= max(2 * width, MAX_DIRECT_SIZE):
         matrix = deflated(times(np.eye(size, dtype=np.float32)))
-        if known is not None:
+        if known is not None:  # their eigenvalues move below all others
             matrix += (lowest - 1) * known @ known.T
         values, vectors = descending_eigh(matrix)
         return values[:count], fix_signs(vectors[:, :count]).astype(np.float32)
 
     basis = deflated(rng.random((size, width), np.float32) - np.float32(0.5))
-    # A random block says nothing of the spectrum, so the first filter takes a guess.
-    basis = _filter(times, basis, times(basis), lowest, 0, radius) if radius else times(basis)
+    if radius:  # a random block says nothing of the spectrum, so damp its negative half
+        basis = _filter(times, basis, times(basis), lowest, cutoff=0, top=radius)
+    else:
+        basis = times(basis)
     for _ in range(MAX_ROUNDS):
         basis = deflated(basis)
         image = times(basis)
         values, rotation = _ritz_pairs(basis, image)
-        basis, image = project(basis, rotation), project(image, rotation)
-        errors = row_norms((image - basis * values.astype(np.float32)).T[:count])
-        floor = 2e-6 * np.abs(values).max()  # rounding leaves this much
-        scales = np.minimum(np.abs(values[:count]), values[0] - values[-1])
-        if (errors <= TOLERANCE * scales + floor).all():
+        basis = project(basis, rotation)
+        image = project(image, rotation)
+
+        residuals = image - basis * values.astype(np.float32)
+        errors = row_norms(residuals.T[:count])
+        rounding = ROUNDING * np.abs(values).max()
+        scales = np.minimum(np.abs(values[:count]), np.ptp(values))
+        if (errors <= TOLERANCE * scales + rounding).all():
             break
-        cut = max(values[-1], lowest + floor)
-        basis = _filter(times, basis, image, lowest, cut, radius or values[0])
+        cutoff = max(values[-1], lowest + rounding)
+        basis = _filter(times, basis, image, lowest, cutoff, top=radius or values[0])
     return values[:count], fix_signs(basis[:, :count])
 
 
 def leading_axes(matrix: Array, count: int) -> Array:
     """The leading eigenvectors of a small positive semi-definite matrix, without null ones."""
-    matrix, rng = (matrix / (np.trace(matrix) + TINY)).astype(np.float32), np.random.default_rng(0)
+    matrix = (matrix / (np.trace(matrix) + TINY)).astype(np.float32)
+    rng = np.random.default_rng(0)
     values, axes = leading_eigenpairs(lambda block: matrix @ block, len(matrix), count, rng)
-    return axes[:, : max((values > 1e-6 * values[0]).sum(), 1)]
+    rank = np.count_nonzero(values > NEGLIGIBLE_VARIANCE * values[0])
+    return axes[:, : max(rank, 1)]
 
 
 def principal_axes(
@@ -80,56 +102,70 @@ def principal_axes(
     A large sparse table is never centred in memory. Directions without variance are left out.
     """
     n, width = table.shape
-    if table.size > MAX_SPARSE_FILL * n * width and n * width <= MAX_FILLED_IN:
+    is_well_filled = table.size > MAX_SPARSE_FILL * n * width
+    if is_well_filled and n * width <= MAX_DENSIFIED_VALUES:
         table = as_dense(table)
-    if mean is not None and not sparse.issparse(table):
-        table, mean = table - mean.astype(table.dtype), None
-    shift = None if mean is None else mean.astype(np.float32)
-    transposed = table.T.tocsr() if sparse.issparse(table) else table.T
+    is_sparse = sparse.issparse(table)
+    shift = None  # the mean, where the products have to subtract it
+    if mean is not None and is_sparse:
+        shift = mean.astype(np.float32)
+    elif mean is not None:
+        table = table - mean.astype(table.dtype)
+    transposed = table.T.tocsr() if is_sparse else table.T
 
     def forward(axes: Array) -> Array:
-        return project(table, axes) if shift is None else project(table, axes) - shift @ axes
+        scores = project(table, axes)
+        return scores if shift is None else scores - shift @ axes
 
     def backward(scores: Array) -> Array:
         if shift is not None:  # centring the scores is the same as centring the table
             scores = scores - scores.mean(axis=0)
         return project(transposed, scores)
 
-    is_wide, side = width > n, min(n, width)
-    is_small = not sparse.issparse(table) and side <= 40 * max(count, 16)
-    square = gram(transposed if is_wide else table) if is_small else None
+    # The eigenproblem is that of the Gram matrix of the shorter side.
+    is_wide = width > n
+    size = min(n, width)
+    gram_matrix = None
+    if not is_sparse and size <= MAX_GRAM_RATIO * max(count, VECTOR_WIDTH):
+        gram_matrix = gram(transposed if is_wide else table)
 
     def times(block: Array) -> Array:
-        if square is not None:
-            return project(square, block)
+        if gram_matrix is not None:
+            return project(gram_matrix, block)
         return forward(backward(block)) if is_wide else backward(forward(block))
 
-    squares, vectors = leading_eigenpairs(times, side, min(count, side), rng)
-    kept = squares > max(1e-6 * squares[0], TINY)
-    values, vectors = np.sqrt(squares[kept]), vectors[:, kept]
-    return values, backward(vectors / values.astype(np.float32)) if is_wide else vectors
+    eigenvalues, vectors = leading_eigenpairs(times, size, min(count, size), rng)
+    kept = eigenvalues > max(NEGLIGIBLE_VARIANCE * eigenvalues[0], TINY)
+    singular_values = np.sqrt(eigenvalues[kept])
+    vectors = vectors[:, kept]
+    if is_wide:  # these are the left singular vectors
+        vectors = backward(vectors / singular_values.astype(np.float32))
+    return singular_values, vectors
 
 
 def _ritz_pairs(basis: Array, image: Array) -> tuple[Array, Array]:
-    """The best eigenvalue estimates in the span of `basis`, and the map to their vectors."""
-    precise = basis.astype(float)
-    overlaps = gram(precise)
-    lengths = np.sqrt(np.maximum(np.diag(overlaps), TINY))
-    straightening = whitening(overlaps / np.outer(lengths, lengths), 1e-10) / lengths[:, None]
-    values, vectors = descending_eigh(
-        straightening.T @ gram(precise, image.astype(float)) @ straightening
-    )
-    return values, (straightening @ vectors).astype(np.float32)
+    """Rayleigh-Ritz: eigenvalue estimates in the span of `basis`, and the map to their vectors."""
+    basis = basis.astype(float)
+    overlaps = gram(basis)
+    norms = np.sqrt(np.maximum(np.diag(overlaps), TINY))
+    cosines = overlaps / np.outer(norms, norms)
+    orthonormalising = whitening(cosines, ridge=1e-10) / norms[:, None]
+    reduced = orthonormalising.T @ gram(basis, image.astype(float)) @ orthonormalising
+    values, vectors = descending_eigh(reduced)
+    return values, (orthonormalising @ vectors).astype(np.float32)
 
 
 def _filter(
-    times: Operator, basis: Array, image: Array, lowest: float, cut: float, top: float
+    times: Operator, basis: Array, image: Array, lowest: float, cutoff: float, top: float
 ) -> Array:
-    """Apply a Chebyshev polynomial that stays small on [lowest, cut] and soars above it."""
-    centre, radius = float(cut + lowest) / 2, max(float(cut - lowest) / 2, TINY)
-    growth_per_degree = np.arccosh(max((top - centre) / radius, 1 + 1e-9))
+    """Apply a Chebyshev polynomial that stays small on [lowest, cutoff] and grows above it."""
+    centre = float(cutoff + lowest) / 2
+    radius = max(float(cutoff - lowest) / 2, TINY)
+    scaled_top = max((top - centre) / radius, 1 + 1e-9)
+    growth_per_degree = np.arccosh(scaled_top)
     degree = int(np.clip(np.log(MAX_GROWTH) / growth_per_degree, 1, MAX_DEGREE))
-    previous, current = basis, (image - centre * basis) / radius
+    previous = basis
+    current = (image - centre * basis) / radius
     for _ in range(degree - 1):
         following = times(current)
         _recur(following, current, previous, np.float32(centre), np.float32(2 / radius))

@@ -1,9 +1,17 @@
 """The largest few entries of each row."""
 
+from math import ceil
+
 import numpy as np
 
 from viewfuse._runtime.compilation import compiled
 from viewfuse._runtime.types import Array
+
+LANE_GROUP = 32  # derived: lanes come in multiples of what a few SIMD registers hold
+# Tuned. More lanes are shorter to scan, but ranking them is quadratic. There must be `count`.
+RESULTS_PER_GROUP = 12
+COLUMNS_FOR_SECOND_GROUP = 1024
+COLUMNS_PER_GROUP = 8192
 
 
 def largest(scores: Array, count: int) -> tuple[Array, Array]:
@@ -13,55 +21,76 @@ def largest(scores: Array, count: int) -> tuple[Array, Array]:
         return columns, np.take_along_axis(scores, columns, axis=1).astype(np.float32)
     indices = np.empty((len(scores), count), np.int32)
     best = np.empty((len(scores), count), np.float32)
-    _largest_in_rows(np.ascontiguousarray(scores, np.float32), indices, best)
+    n_lanes = _lane_count(scores.shape[1], count)
+    _largest_in_rows(np.ascontiguousarray(scores, np.float32), n_lanes, indices, best)
     return indices, best
 
 
+def _lane_count(width: int, count: int) -> int:
+    wanted = 1 + count // RESULTS_PER_GROUP + width // COLUMNS_PER_GROUP
+    if width >= COLUMNS_FOR_SECOND_GROUP:
+        wanted += 1
+    fillable = ceil(width / LANE_GROUP)
+    return LANE_GROUP * min(wanted, fillable)
+
+
 @compiled
-def _largest_in_rows(scores: Array, indices: Array, best: Array) -> None:
+def _largest_in_rows(scores: Array, n_lanes: int, indices: Array, best: Array) -> None:
     """Fill `best` and `indices` with each row's largest scores, descending.
 
-    Columns are dealt into lanes, whose maxima wide instructions find without a branch. The m
-    largest scores can only be in the m lanes with the largest maxima.
+    Column j belongs to lane j % n_lanes. SIMD instructions find the lanes' maxima, and the m
+    largest scores can only be in the m lanes with the largest maxima. Comparisons are added up
+    rather than branched on, because these branches cannot be predicted.
     """
-    width, count = scores.shape[1], best.shape[1]
-    n_lanes = 32 * min(1 + count // 12 + (width >= 1024) + width // 8192, -(-width // 32))
-    peaks, ranked = np.zeros(n_lanes, np.float32), np.zeros(n_lanes, np.int32)
-    ranks, ties = np.zeros(n_lanes, np.uint32), np.zeros(n_lanes, np.uint32)
-    values, columns = np.zeros(width, np.float32), np.zeros(width, np.int32)
+    width = scores.shape[1]
+    count = best.shape[1]
+    maxima = np.zeros(n_lanes, np.float32)
+    ranks = np.zeros(n_lanes, np.uint32)
+    n_tied = np.zeros(n_lanes, np.uint32)
+    ranked_lanes = np.zeros(n_lanes, np.int32)
+    candidate_scores = np.zeros(width, np.float32)
+    candidate_columns = np.zeros(width, np.int32)
     for row in range(len(scores)):
         for lane in range(n_lanes):
-            peaks[lane], ranks[lane], ties[lane] = -np.inf, 0, 0
+            maxima[lane] = -np.inf
+            ranks[lane] = 0
+            n_tied[lane] = 0
         for start in range(0, width, n_lanes):
             for lane in range(min(n_lanes, width - start)):
                 score = scores[row, np.uint64(start + lane)]
-                peaks[lane] = score if score > peaks[lane] else peaks[lane]
+                maxima[lane] = score if score > maxima[lane] else maxima[lane]
 
-        # A lane's rank is the number of higher peaks, counted four at a time.
+        # A lane's rank is the number of higher maxima, counted four at a time.
         for other in range(0, n_lanes, 4):
-            a, b, c, d = peaks[other], peaks[other + 1], peaks[other + 2], peaks[other + 3]
+            a, b, c, d = maxima[other], maxima[other + 1], maxima[other + 2], maxima[other + 3]
             for lane in range(n_lanes):
-                peak = peaks[lane]
-                ranks[lane] += (a > peak) + (b > peak) + (c > peak) + (d > peak)
+                own = maxima[lane]
+                ranks[lane] += (a > own) + (b > own) + (c > own) + (d > own)
         for lane in range(n_lanes):
-            ranked[ranks[lane] + ties[ranks[lane]]] = lane
-            ties[ranks[lane]] += 1
+            rank = ranks[lane]
+            ranked_lanes[rank + n_tied[rank]] = lane
+            n_tied[rank] += 1
 
-        # Gather the scores that reach the last of those peaks, again without a branch.
-        bar, gathered = peaks[ranked[count - 1]], np.uint64(0)
+        # Gather the scores that reach the last of those maxima. The others are overwritten.
+        threshold = maxima[ranked_lanes[count - 1]]
+        n_candidates = np.uint64(0)
         for slot in range(count):
-            best[row, slot], indices[row, slot] = -np.inf, ranked[slot]
-            for column in range(ranked[slot], width, n_lanes):
+            best[row, slot] = -np.inf
+            indices[row, slot] = ranked_lanes[slot]
+            for column in range(ranked_lanes[slot], width, n_lanes):
                 score = scores[row, np.uint64(column)]
-                values[gathered], columns[gathered] = score, column
-                gathered += np.uint64(score >= bar)
+                candidate_scores[n_candidates] = score
+                candidate_columns[n_candidates] = column
+                n_candidates += np.uint64(score >= threshold)
 
-        # They are few and nearly in order, which suits sorting by insertion.
-        for taken in range(np.int64(gathered)):
-            score, slot = values[taken], min(taken, count - 1)
-            if taken < count or score > best[row, slot]:
+        # They are few and nearly in order, which suits insertion sort.
+        for candidate in range(np.int64(n_candidates)):
+            score = candidate_scores[candidate]
+            slot = min(candidate, count - 1)
+            if candidate < count or score > best[row, slot]:
                 while slot > 0 and best[row, slot - 1] < score:
                     best[row, slot] = best[row, slot - 1]
                     indices[row, slot] = indices[row, slot - 1]
                     slot -= 1
-                best[row, slot], indices[row, slot] = score, columns[taken]
+                best[row, slot] = score
+                indices[row, slot] = candidate_columns[candidate]

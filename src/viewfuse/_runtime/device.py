@@ -10,11 +10,10 @@ import numpy as np
 from viewfuse._runtime.types import Array
 from viewfuse.errors import InputError, import_extra
 
-# "torch-cpu" runs the card's code on the processor, to test it where there is no card.
+# "torch-cpu" runs the GPU code on the CPU, to test it where there is no GPU.
 TORCH_DEVICES = {"cuda": "cuda", "torch-cpu": "cpu"}
-TASK_PRODUCTS = 2**24  # enough multiplications to be worth a thread
-CARD_ROWS = 2**16
-
+TASK_PRODUCTS = 2**24  # tuned: enough multiplications to be worth a thread, or a trip to the GPU
+GPU_BLOCK_ROWS = 2**16  # bounds the GPU memory that a block takes
 
 _torch_device: ContextVar[str | None] = ContextVar("torch_device", default=None)
 
@@ -37,20 +36,23 @@ def use_device(device: str) -> Iterator[None]:
 
 
 def preferred_block_rows() -> int | None:
-    """A card wants far larger blocks than a processor's cache does."""
-    return CARD_ROWS if _torch_device.get() == "cuda" else None
+    """A GPU is best served by far larger blocks than fit a CPU's cache."""
+    return GPU_BLOCK_ROWS if _torch_device.get() == "cuda" else None
 
 
 def is_worth_torch(products: int) -> bool:
-    """A small product is done before it would have reached a card."""
+    """Whether so many multiplications go to PyTorch. A few take less time than their transfer."""
     device = _torch_device.get()
-    return device == "cpu" or (device == "cuda" and products >= TASK_PRODUCTS)
+    if device == "cuda":
+        return products >= TASK_PRODUCTS
+    return device == "cpu"
 
 
 def to_tensor(array: Array) -> Any:
     import torch
 
-    return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(_torch_device.get())
+    array = np.require(array, requirements=("C_CONTIGUOUS", "WRITEABLE"))
+    return torch.from_numpy(array).to(_torch_device.get())
 
 
 def from_tensor(tensor: Any) -> Array:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Table
 from viewfuse.progress import log
 
-BLOCK_VALUES = 2**21  # a block and its temporaries stay in the processor's cache
+BLOCK_VALUES = 2**21  # tuned: a block and its temporaries stay in the CPU's cache
+MIN_BLOCK_ROWS = 64  # bounds the overhead of calls on very wide tables
+MAX_BLOCK_ROWS = 4096  # bounds the size of results that are wider than their input
 SUBTOTALS = 16  # fixed, so that rounding does not depend on the number of threads
 MANY_BLOCKS = 100  # progress is worth reporting from here on
 
@@ -35,6 +38,7 @@ def map_rows(function: Callable[..., Any], *tables: Table, block_rows: int | Non
     blocks = _blocks(tables, block_rows)
     if len(blocks) == 1:
         return function(*tables)
+    n_rows = tables[0].shape[0]
     outputs: list[Array] = []
     lock = threading.Lock()
 
@@ -42,12 +46,12 @@ def map_rows(function: Callable[..., Any], *tables: Table, block_rows: int | Non
         result = function(*(table[rows] for table in tables))
         parts = result if isinstance(result, tuple) else (result,)
         with lock:
-            if not outputs:
-                outputs.extend(np.empty((blocks[-1].stop, *p.shape[1:]), p.dtype) for p in parts)
+            if not outputs:  # the first block to finish shows their shapes and types
+                outputs.extend(np.empty((n_rows, *part.shape[1:]), part.dtype) for part in parts)
         for output, part in zip(outputs, parts, strict=True):
             output[rows] = part
         if len(blocks) >= MANY_BLOCKS:
-            log.info("Row %d of %d", rows.stop, blocks[-1].stop)
+            log.info("Row %d of %d", rows.stop, n_rows)
         return isinstance(result, tuple)
 
     returns_tuple = in_parallel(fill, blocks)[0]
@@ -63,8 +67,9 @@ def sum_rows(function: Callable[..., Any], *tables: Table, block_rows: int | Non
         return reduce(np.add, (function(*(table[rows] for table in tables)) for rows in blocks))
 
     blocks = _blocks(tables, block_rows)
-    shares = [blocks[start::SUBTOTALS] for start in range(min(SUBTOTALS, len(blocks)))]
-    return reduce(np.add, in_parallel(subtotal, shares))
+    n_batches = min(SUBTOTALS, len(blocks))
+    batches = [blocks[start::SUBTOTALS] for start in range(n_batches)]
+    return reduce(np.add, in_parallel(subtotal, batches))
 
 
 def take_rows(table: Table, rows: Array) -> Table:
@@ -72,15 +77,18 @@ def take_rows(table: Table, rows: Array) -> Table:
     if not is_dask(table):
         return table[rows]
     order = np.argsort(rows)  # in file order, each chunk is read once
-    return table[rows[order]].compute()[np.argsort(order)]
+    in_file_order = table[rows[order]].compute()
+    return in_file_order[np.argsort(order)]
 
 
 def _blocks(tables: tuple[Table, ...], block_rows: int | None) -> list[slice]:
     n = tables[0].shape[0]
     if block_rows is None:
-        values = sum(table.nnz if sparse.issparse(table) else table.size for table in tables)
-        block_rows = int(np.clip(BLOCK_VALUES * n // max(values, 1), 64, 4096))
-    return [slice(start, min(start + block_rows, n)) for start in range(0, max(n, 1), block_rows)]
+        n_values = sum(table.nnz if sparse.issparse(table) else table.size for table in tables)
+        rows_in_cache = BLOCK_VALUES * n // max(n_values, 1)
+        block_rows = int(np.clip(rows_in_cache, MIN_BLOCK_ROWS, MAX_BLOCK_ROWS))
+    starts = range(0, max(n, 1), block_rows)  # an empty table is one empty block
+    return [slice(start, min(start + block_rows, n)) for start in starts]
 
 
 def _on_dask(
@@ -93,14 +101,15 @@ def _on_dask(
     import dask
     import dask.array
 
-    row_chunks = max(filter(is_dask, tables), key=lambda table: table.size).chunks[0]
+    largest = max(filter(is_dask, tables), key=lambda table: table.size)
+    row_chunks = largest.chunks[0]
     bounds = np.cumsum([0, *row_chunks])
 
     def chunks(table: Table) -> list[Any]:
         if is_dask(table):
-            shape = (row_chunks, *[-1] * (table.ndim - 1))
-            return list(table.rechunk(shape).to_delayed().ravel())
-        return [table[bounds[i] : bounds[i + 1]] for i in range(len(row_chunks))]
+            whole_axes = [-1] * (table.ndim - 1)
+            return list(table.rechunk((row_chunks, *whole_axes)).to_delayed().ravel())
+        return [table[start:stop] for start, stop in pairwise(bounds)]
 
     shared = dask.delayed(function, traverse=False)  # sent once, not with each chunk
     by_chunk = zip(*map(chunks, tables), strict=True)

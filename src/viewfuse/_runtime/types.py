@@ -21,16 +21,17 @@ def as_dense(table: Table) -> Array:
 
 
 def as_sparse(table: Table) -> Sparse:
-    """A dense table becomes sparse floats, several times as fast as SciPy converts it."""
+    """A dense table as CSR floats. SciPy's own conversion takes a detour through COO."""
     if sparse.issparse(table):
         return table
     n, width = table.shape
-    filled = np.flatnonzero(table != 0)
-    starts = np.searchsorted(filled, np.arange(n + 1) * width)
-    index = np.int32 if max(len(filled), width) < 2**31 else np.int64
-    values = table.flat[filled].astype(float_type(table), copy=False)
-    parts = values, (filled % width).astype(index), starts.astype(index)
-    return sparse.csr_array(parts, shape=table.shape)
+    nonzero = np.flatnonzero(table != 0)
+    fits_int32 = max(len(nonzero), width) <= np.iinfo(np.int32).max
+    index_type = np.int32 if fits_int32 else np.int64
+    values = table.flat[nonzero].astype(float_type(table), copy=False)
+    indices = (nonzero % width).astype(index_type)
+    indptr = np.searchsorted(nonzero, np.arange(n + 1) * width).astype(index_type)
+    return sparse.csr_array((values, indices, indptr), shape=table.shape)
 
 
 def stored_values(table: Table) -> Array:

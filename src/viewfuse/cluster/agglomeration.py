@@ -1,4 +1,4 @@
-"""Clusters of a graph by merging small groups, with single-node moves between the merges."""
+"""Graph agglomeration: merge small groups, with Louvain's local moves between the merges."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,16 +9,22 @@ from viewfuse._runtime.compilation import compiled
 from viewfuse._runtime.types import Array, Sparse
 from viewfuse.cluster.kmeans import lloyd
 
-MIN_GROUP = 5
-SHRINK = 0.8  # nodes may move each time the number of groups has fallen by this factor
-# At 1, the merge rule is average linkage. Above, small groups go first, which keeps strays from
-# using up clusters while real ones are joined. A group with few links out survives regardless.
+GROUPS_PER_CLUSTER = 20  # tuned: how finely the points are over-clustered at the start
+MIN_GROUPS = 100  # tuned: enough for a small cluster to have a group of its own
+MAX_GROUPS = 400  # bounds the merging, which is quadratic in the groups
+MIN_GROUP_SIZE = 5  # tuned: the mean size below which a group's links are too noisy
+LLOYD_ITERATIONS = 4  # tuned: the first groups need only be rough
+SHRINK = 0.8  # tuned: nodes may move each time the number of groups has fallen by this factor
+# Tuned. At 1, the merge rule is average linkage. Above, small groups go first, which keeps outliers
+# from using up clusters while real ones are joined. A group with few links out survives regardless.
 SIZE_POWER = 1.5
-MAX_SWEEPS = 10
-FAINT = 1e-9  # every two groups have this link, so that unlinked ones merge last, smallest first
+MAX_SWEEPS = 10  # bounds the local moves after a round of merges
+MIN_LINK = 1e-9  # every two groups have this link, so that unlinked ones merge last, smallest first
 
 
 class _Edges(NamedTuple):
+    """A CSR graph for the compiled loops. Unsigned indices spare them a test for negative ones."""
+
     starts: Array
     targets: Array
     weights: Array
@@ -27,113 +33,146 @@ class _Edges(NamedTuple):
 def agglomerate(graph: Sparse, points: Array, counts: Sequence[int]) -> Iterator[Array]:
     """Yield a partition for each of the descending `counts`. Rows must come in random order.
 
-    The first groups are the cells of a rough k-means on `points`.
+    The first groups are the clusters of a rough k-means on `points`.
     """
-    k = counts[0]
-    size = max(k, min(len(points) // MIN_GROUP, max(100, min(20 * k, 400), 2 * k)))
-    labels = lloyd(points, points[:size].copy(), 4)[0]
-    # Unsigned indices spare the compiled loops their test for negative ones.
+    n_groups = _first_group_count(len(points), counts[0])
+    labels, _ = lloyd(points, points[:n_groups].copy(), LLOYD_ITERATIONS)
+    unsigned_labels = labels.view(np.uint32)
     edges = _Edges(graph.indptr.astype(np.uint64), graph.indices.astype(np.uint32), graph.data)
-    groups, degrees = labels.view(np.uint32), graph.sum(axis=1).astype(float)
-    _move_nodes(edges, degrees, groups, size)
+    degrees = graph.sum(axis=1).astype(float)
+    _move_nodes(edges, degrees, unsigned_labels, n_groups)
     for count in counts:
-        _shrink(edges, degrees, groups, size, count)
-        size = count
+        _shrink(edges, degrees, unsigned_labels, n_groups, count)
+        n_groups = count
         yield labels.copy()
 
 
+def _first_group_count(n_points: int, k: int) -> int:
+    usual = int(np.clip(GROUPS_PER_CLUSTER * k, MIN_GROUPS, MAX_GROUPS))
+    wanted = max(usual, 2 * k)  # even very many clusters leave something to merge
+    affordable = n_points // MIN_GROUP_SIZE
+    return max(k, min(wanted, affordable))
+
+
 @compiled
-def _shrink(edges: _Edges, degrees: Array, labels: Array, size: int, count: int) -> None:
-    """Take `labels` from `size` groups down to `count`."""
-    while size > count:
-        links, volumes = np.zeros((size, size)), np.zeros(size)
+def _shrink(edges: _Edges, degrees: Array, labels: Array, n_groups: int, target: int) -> None:
+    """Take `labels` from `n_groups` groups down to `target`."""
+    while n_groups > target:
+        links = np.zeros((n_groups, n_groups))
+        volumes = np.zeros(n_groups)
         for node in range(len(labels)):
             volumes[labels[node]] += degrees[node]
             for edge in range(edges.starts[node], edges.starts[node + 1]):
                 links[labels[node], labels[edges.targets[edge]]] += edges.weights[edge]
-        size = max(count, int(size * SHRINK))
-        numbers = _merge(links, volumes, size)
+        n_groups = max(target, int(n_groups * SHRINK))
+        new_labels = _merge(links, volumes, n_groups)
         for node in range(len(labels)):
-            labels[node] = numbers[labels[node]]
-        _move_nodes(edges, degrees, labels, size)
+            labels[node] = new_labels[labels[node]]
+        _move_nodes(edges, degrees, labels, n_groups)
 
 
 @compiled
 def _merge(links: Array, volumes: Array, target: int) -> Array:
-    """Join the most tightly linked pair until `target` groups remain. Returns their numbers."""
-    size = len(links)
-    roots, partners = np.zeros(size, np.int64), np.zeros(size, np.int64)
-    shrinkage, ties = np.zeros(size), np.zeros(size)  # a group that is gone has 0 in both
-    for group in range(size):
-        roots[group], shrinkage[group] = group, (volumes[group] + FAINT) ** -SIZE_POWER
-    for group in range(size):
-        partners[group], ties[group] = _closest(links, shrinkage, group)
-    for _ in range(size - target):
-        kept = ties.argmax()
+    """Join the pair with the highest linkage until `target` groups remain. Returns their labels.
+
+    The linkage of two groups is the weight of their links, times the size factor of each.
+    """
+    n_groups = len(links)
+    roots = np.zeros(n_groups, np.int64)  # the group that each has become part of
+    size_factors = np.zeros(n_groups)  # 0 for a group that is gone
+    partners = np.zeros(n_groups, np.int64)
+    linkages = np.zeros(n_groups)  # each group's with its partner
+    for group in range(n_groups):
+        roots[group] = group
+        size_factors[group] = (volumes[group] + MIN_LINK) ** -SIZE_POWER
+    for group in range(n_groups):
+        partners[group], linkages[group] = _closest(links, size_factors, group)
+    for _ in range(n_groups - target):
+        kept = linkages.argmax()
         gone = partners[kept]
         volumes[kept] += volumes[gone]
-        shrinkage[kept], shrinkage[gone] = (volumes[kept] + FAINT) ** -SIZE_POWER, 0
-        for group in range(size):
-            roots[group] = kept if roots[group] == gone else roots[group]
-            links[kept, group] = links[group, kept] = links[kept, group] + links[gone, group]
-        # A tie with `kept` that has grown is found from its side, so most rows need no new look.
-        for group in range(size):
+        size_factors[kept] = (volumes[kept] + MIN_LINK) ** -SIZE_POWER
+        size_factors[gone] = 0
+        for group in range(n_groups):
+            if roots[group] == gone:
+                roots[group] = kept
+            links[kept, group] += links[gone, group]
+            links[group, kept] = links[kept, group]
+        # A linkage with `kept` that has grown is found from its side, so most need no new search.
+        for group in range(n_groups):
             if group == gone or partners[group] == kept or partners[group] == gone:
-                partners[group], ties[group] = _closest(links, shrinkage, group)
-    numbers, count = np.zeros(size, np.int64), 0
-    for group in range(size):
-        numbers[group] = count
-        count += roots[group] == group
-    for group in range(size):
+                partners[group], linkages[group] = _closest(links, size_factors, group)
+
+    # Number the remaining groups from 0.
+    numbers = np.zeros(n_groups, np.int64)
+    n_numbered = 0
+    for group in range(n_groups):
+        if roots[group] == group:
+            numbers[group] = n_numbered
+            n_numbered += 1
+    for group in range(n_groups):
         roots[group] = numbers[roots[group]]
     return roots
 
 
 @compiled
-def _closest(links: Array, shrinkage: Array, group: int) -> tuple[int, float]:
-    """The other group that this one is most tightly linked to, and how tightly."""
-    partner, best = -1, 0.0
-    if shrinkage[group]:
+def _closest(links: Array, size_factors: Array, group: int) -> tuple[int, float]:
+    """The other group with which this one has the highest linkage, and that linkage."""
+    partner = -1
+    best = 0.0
+    if size_factors[group] > 0:
         for other in range(len(links)):
-            tie = (links[group, other] + FAINT) * shrinkage[other]
-            if tie > best and other != group:
-                partner, best = other, tie
-    return partner, best * shrinkage[group]
+            linkage = (links[group, other] + MIN_LINK) * size_factors[other]
+            if linkage > best and other != group:
+                partner = other
+                best = linkage
+    return partner, best * size_factors[group]
 
 
 @compiled
-def _move_nodes(edges: _Edges, degrees: Array, labels: Array, count: int) -> None:
+def _move_nodes(edges: _Edges, degrees: Array, labels: Array, n_groups: int) -> None:
     """Move nodes one by one to the neighbouring group that raises modularity most."""
-    volumes, links, sizes = np.zeros(count), np.zeros(count), np.zeros(count, np.int64)
-    total = 0.0
+    volumes = np.zeros(n_groups)
+    sizes = np.zeros(n_groups, np.int64)
+    total_volume = 0.0
     for node in range(len(labels)):
         volumes[labels[node]] += degrees[node]
         sizes[labels[node]] += 1
-        total += degrees[node]
-    is_asleep = np.zeros(len(labels), np.bool_)  # a node sleeps until a neighbour moves
+        total_volume += degrees[node]
+    links = np.zeros(n_groups)  # from the node at hand to each group
+    is_settled = np.zeros(len(labels), np.bool_)  # until a neighbour moves
     for _ in range(MAX_SWEEPS):
         for node in range(len(labels)):
             old = labels[node]
-            if is_asleep[node] or sizes[old] == 1:
+            if is_settled[node] or sizes[old] == 1:
                 continue
-            is_asleep[node] = True
+            is_settled[node] = True
             own_edges = range(edges.starts[node], edges.starts[node + 1])
-            inside, share = 0.0, degrees[node] / total
+            inside = 0.0
             for edge in own_edges:
-                inside += edges.weights[edge] * (labels[edges.targets[edge]] == old)
-            new, best = old, inside - share * (volumes[old] - degrees[node])
-            if best >= degrees[node] - inside:  # all other links together would not outweigh it
+                weight = edges.weights[edge]
+                inside += weight if labels[edges.targets[edge]] == old else 0
+            share = degrees[node] / total_volume
+            best_gain = inside - share * (volumes[old] - degrees[node])
+            outside = degrees[node] - inside
+            if best_gain >= outside:  # no other group can gain more than all other links
                 continue
+
             for edge in own_edges:
                 links[labels[edges.targets[edge]]] += edges.weights[edge]
+            new = old
             for edge in own_edges:
                 group = labels[edges.targets[edge]]
-                if group != old and links[group] - share * volumes[group] > best:
-                    new, best = group, links[group] - share * volumes[group]
+                gain = links[group] - share * volumes[group]
+                if group != old and gain > best_gain:
+                    new = group
+                    best_gain = gain
                 links[group] = 0
             if new != old:
                 labels[node] = new
-                volumes[old], sizes[old] = volumes[old] - degrees[node], sizes[old] - 1
-                volumes[new], sizes[new] = volumes[new] + degrees[node], sizes[new] + 1
+                volumes[old] -= degrees[node]
+                volumes[new] += degrees[node]
+                sizes[old] -= 1
+                sizes[new] += 1
                 for edge in own_edges:
-                    is_asleep[edges.targets[edge]] = False
+                    is_settled[edges.targets[edge]] = False

@@ -10,8 +10,11 @@ from viewfuse._runtime.compilation import compiled
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array
 
-SETTLED = 1e-4  # the relative fall in cost at which a run stops
-TILE_ROWS = 512  # their products with the centres stay in the cache
+TOLERANCE = 1e-4  # tuned: the relative fall in inertia at which a run stops
+TILE_ROWS = 512  # tuned: their products with the centres stay in the cache
+# Seeding costs k times its rows, so few clusters can afford rows enough to see rare groups.
+SEEDING_BUDGET = 2**15  # bounds rows times clusters
+MIN_SEEDING_ROWS_PER_CLUSTER = 20  # tuned
 
 
 def kmeans(
@@ -22,14 +25,17 @@ def kmeans(
     Rows must come in random order, since the first ones supply the seeds.
     """
     points = np.ascontiguousarray(points - points.mean(axis=0), np.float32)
-    # Seeding costs k times its rows, so few clusters can afford rows enough to see rare groups.
-    columns = np.ascontiguousarray(points[: max(20 * k, 2**15 // k)].T)
+    n_candidates = max(MIN_SEEDING_ROWS_PER_CLUSTER * k, SEEDING_BUDGET // k)
+    candidates = points[:n_candidates]
+    columns = np.ascontiguousarray(candidates.T)
 
     def run(draws: Array) -> tuple[Array, float]:
-        return lloyd(points, points[_seed_rows(columns, draws)], max_iter)
+        return lloyd(points, candidates[_seed_rows(columns, draws)], max_iter)
 
-    runs = in_parallel(run, rng.random((restarts, k, 2 + int(np.log(k)))))
-    return min(runs, key=lambda run: run[1])[0]
+    n_trials = 2 + int(np.log(k))  # for each seed, as in scikit-learn
+    runs = in_parallel(run, rng.random((restarts, k, n_trials)))
+    labels, inertias = zip(*runs, strict=True)
+    return labels[np.argmin(inertias)]
 
 
 def group_means(points: Array, labels: Array, k: int) -> Array:
@@ -41,16 +47,19 @@ def group_means(points: Array, labels: Array, k: int) -> Array:
 
 @compiled
 def lloyd(points: Array, centres: Array, max_iter: int) -> tuple[Array, float]:
-    """Refine float32 `centres` in place. Returns the labels and their summed squared distance."""
-    labels, gaps = np.zeros(len(points), np.int32), np.zeros(len(points), np.float32)
-    norms, cost = _squared_norms(points), np.inf
+    """Refine float32 `centres` in place. Returns the labels and their inertia."""
+    labels = np.zeros(len(points), np.int32)
+    squared_distances = np.zeros(len(points), np.float32)
+    norms = _squared_norms(points)
+    inertia = np.inf
     for _ in range(max_iter):
-        previous, cost = cost, _assign(points, norms, centres, labels, gaps)
-        _fill_empty_clusters(labels, gaps, len(centres))
+        previous = inertia
+        inertia = _assign(points, norms, centres, labels, squared_distances)
+        _fill_empty_clusters(labels, squared_distances, len(centres))
         _average(points, labels, centres)
-        if previous - cost <= SETTLED * abs(cost):
+        if previous - inertia <= TOLERANCE * abs(inertia):
             break
-    return labels, cost
+    return labels, inertia
 
 
 @compiled
@@ -66,7 +75,9 @@ def _average(points: Array, labels: Array, means: Array) -> None:
     sizes = _sizes(labels, len(means))
     means.fill(0)
     for i in range(len(points)):
-        mean, point, share = means[labels[i]], points[i], np.float32(1 / sizes[labels[i]])
+        point = points[i]
+        mean = means[labels[i]]
+        share = np.float32(1 / sizes[labels[i]])
         for j in range(len(point)):
             mean[j] += share * point[j]
 
@@ -81,65 +92,101 @@ def _squared_norms(points: Array) -> Array:
 
 
 @compiled
-def _assign(points: Array, norms: Array, centres: Array, labels: Array, gaps: Array) -> float:
+def _assign(
+    points: Array, norms: Array, centres: Array, labels: Array, squared_distances: Array
+) -> float:
     """Write each point's nearest centre and its squared distance. Returns the sum of those."""
-    centre_norms, cost = _squared_norms(centres), 0.0
+    centre_norms = _squared_norms(centres)
     for start in range(0, len(points), TILE_ROWS):
         tile = slice(start, start + TILE_ROWS)
-        products, nearest, lowest = centres @ points[tile].T, labels[tile], gaps[tile]
+        products = centres @ points[tile].T
+        nearest = labels[tile]
+        lowest = squared_distances[tile]  # the points' own norms are added at the end
         for i in range(len(lowest)):
             lowest[i] = np.inf
         for c in range(len(centres)):
             for i in range(len(lowest)):
-                gap = centre_norms[c] - np.float32(2) * products[c, i]
-                closer = gap < lowest[i]
-                nearest[i] = c if closer else nearest[i]
-                lowest[i] = gap if closer else lowest[i]
+                distance = centre_norms[c] - np.float32(2) * products[c, i]
+                is_closer = distance < lowest[i]
+                nearest[i] = c if is_closer else nearest[i]
+                lowest[i] = distance if is_closer else lowest[i]
+    inertia = 0.0
     for i in range(len(points)):
-        gaps[i] += norms[i]
-        cost += gaps[i]
-    return cost
+        squared_distances[i] += norms[i]
+        inertia += squared_distances[i]
+    return inertia
 
 
 @compiled
-def _fill_empty_clusters(labels: Array, gaps: Array, k: int) -> None:
-    """Each takes the worst-served point of a cluster that can spare one."""
+def _fill_empty_clusters(labels: Array, squared_distances: Array, k: int) -> None:
+    """Each takes the point farthest from its centre, from a cluster that can spare one."""
     sizes = _sizes(labels, k)
     for c in range(k):
-        if sizes[c] == 0:
-            worst = -1
-            for i in range(len(labels)):
-                if sizes[labels[i]] > 1 and (worst < 0 or gaps[i] > gaps[worst]):
-                    worst = i
-            sizes[labels[worst]] -= 1
-            labels[worst], sizes[c] = c, 1
+        if sizes[c] > 0:
+            continue
+        farthest = -1
+        for i in range(len(labels)):
+            is_farther = farthest < 0 or squared_distances[i] > squared_distances[farthest]
+            if is_farther and sizes[labels[i]] > 1:
+                farthest = i
+        sizes[labels[farthest]] -= 1
+        labels[farthest] = c
+        sizes[c] = 1
 
 
 @compiled
 def _seed_rows(columns: Array, draws: Array) -> Array:
-    """Greedy k-means++: of a few rows drawn by squared distance, keep the most useful one."""
-    width, n = columns.shape
+    """Greedy k-means++: of a few rows drawn by squared distance, keep the most useful one.
+
+    `columns` is the transposed table, and `draws` has uniform numbers, (k, trials).
+    """
+    n = columns.shape[1]
     seeds = np.zeros(len(draws), np.int64)
-    gaps, best, trial = np.zeros(n, np.float32), np.zeros(n, np.float32), np.zeros(n, np.float32)
-    total = 0.0
+    # Squared distances to the nearest seed: so far, with the best trial, and with this trial.
+    current = np.zeros(n, np.float32)
+    best = np.zeros(n, np.float32)
+    trial = np.zeros(n, np.float32)
+    inertia = 0.0
     for c in range(len(draws)):
-        lowest = np.inf
-        for draw in draws[c, : draws.shape[1] if c else 1]:
-            row, left = 0 if total else int(draw * n), draw * total
-            while total and row < n - 1 and left >= gaps[row]:
-                left -= gaps[row]
-                row += 1
+        is_first = c == 0
+        n_trials = 1 if is_first else draws.shape[1]
+        best_inertia = np.inf
+        for draw in draws[c, :n_trials]:
+            row = _draw_row(current, inertia, draw)
+            _distances_to_row(columns, row, trial)
+            trial_inertia = 0.0
             for i in range(n):
-                trial[i] = 0
-            for j in range(width):
-                column, value = columns[j], columns[j, row]
-                for i in range(n):
-                    trial[i] += (column[i] - value) * (column[i] - value)
-            cost = 0.0
-            for i in range(n):
-                trial[i] = min(trial[i], gaps[i]) if c else trial[i]
-                cost += trial[i]
-            if cost < lowest:
-                lowest, seeds[c], best, trial = cost, row, trial, best
-        gaps, best, total = best, gaps, lowest
+                trial[i] = trial[i] if is_first else min(trial[i], current[i])
+                trial_inertia += trial[i]
+            if trial_inertia < best_inertia:
+                best_inertia = trial_inertia
+                seeds[c] = row
+                best, trial = trial, best
+        current, best = best, current
+        inertia = best_inertia
     return seeds
+
+
+@compiled
+def _draw_row(weights: Array, total: float, draw: float) -> int:
+    """Turn a uniform `draw` into a row, in proportion to `weights`, or evenly if all are 0."""
+    if total == 0:
+        return int(draw * len(weights))
+    row = 0
+    remaining = draw * total
+    while row < len(weights) - 1 and remaining >= weights[row]:
+        remaining -= weights[row]
+        row += 1
+    return row
+
+
+@compiled
+def _distances_to_row(columns: Array, row: int, out: Array) -> None:
+    """Write each row's squared distance to one of them."""
+    for i in range(len(out)):
+        out[i] = 0
+    for j in range(len(columns)):
+        column = columns[j]
+        value = column[row]
+        for i in range(len(out)):
+            out[i] += (column[i] - value) * (column[i] - value)

@@ -7,14 +7,15 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from viewfuse._linalg.dense import unit_rows
-from viewfuse._linalg.eigen import leading_eigenpairs
+from viewfuse._linalg.eigen import VECTOR_WIDTH, leading_eigenpairs
 from viewfuse._linalg.products import project
 from viewfuse._runtime.types import Array, Sparse
 from viewfuse.cluster.kmeans import group_means, kmeans
 from viewfuse.graph.affinity import adaptive_graph, local_order, normalised
 from viewfuse.graph.neighbours import neighbours
 
-CACHED_VALUES = 2**18  # an embedding up to this size fits the cache in any order
+CACHED_VALUES = 2**18  # tuned: an embedding up to this size fits the cache in any order
+MAX_NEIGHBOURS = 20  # tuned
 
 
 def spectral_embedding(
@@ -25,29 +26,36 @@ def spectral_embedding(
     Each connected component has an eigenvector that can be written down. With more than k
     components, those nearest in `points` are merged, small ones first.
     """
-    affinity, roots = normalised(sparse.csr_array(graph, dtype=np.float32, copy=True))
+    graph = sparse.csr_array(graph, dtype=np.float32, copy=True)
+    affinity, root_degrees = normalised(graph)
     affinity.eliminate_zeros()
-    n = len(roots)
-    n_parts, parts = connected_components(affinity, directed=False)
-    if n_parts > k:
-        parts, n_parts = kmeans(group_means(points, parts, n_parts)[parts], k, rng), k
-    known = np.zeros((n, n_parts), np.float32)
-    known[np.arange(n), parts] = roots / np.sqrt(np.bincount(parts, roots**2))[parts]
-    if n_parts == k:
+    n = len(root_degrees)
+    n_components, components = connected_components(affinity, directed=False)
+    if n_components > k:
+        means = group_means(points, components, n_components)
+        components = kmeans(means[components], k, rng)  # a mean counts once for each member
+        n_components = k
+    volumes = np.bincount(components, root_degrees**2)
+    known = np.zeros((n, n_components), np.float32)
+    known[np.arange(n), components] = root_degrees / np.sqrt(volumes)[components]
+    if n_components == k:
         return np.ones(k), known
 
     order: Array | slice = slice(None)
-    if n * max(k, 16) > CACHED_VALUES:
+    if n * max(k, VECTOR_WIDTH) > CACHED_VALUES:
         order = local_order(affinity)
         affinity = affinity[order][:, order]
-    times, vectors = partial(project, affinity), np.empty((n, k - n_parts), np.float32)
+    n_wanted = k - n_components
+    vectors = np.empty((n, n_wanted), np.float32)
     values, vectors[order] = leading_eigenpairs(
-        times, n, k - n_parts, rng, radius=1, known=known[order]
+        partial(project, affinity), n, n_wanted, rng, radius=1, known=known[order]
     )
-    return np.r_[np.ones(n_parts), values], np.hstack([known, vectors])
+    return np.concatenate([np.ones(n_components), values]), np.hstack([known, vectors])
 
 
 def spectral_labels(points: Array, k: int, rng: np.random.Generator) -> Array:
     """Normalised spectral clustering, with no more neighbours than a mean cluster has rows."""
-    graph = adaptive_graph(*neighbours(points, min(20, len(points) // k) + 1))
-    return kmeans(unit_rows(spectral_embedding(graph, k, points, rng)[1]), k, rng)
+    n_neighbours = min(MAX_NEIGHBOURS, len(points) // k)
+    graph = adaptive_graph(*neighbours(points, n_neighbours + 1))
+    _, embedding = spectral_embedding(graph, k, points, rng)
+    return kmeans(unit_rows(embedding), k, rng)

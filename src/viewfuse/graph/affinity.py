@@ -1,4 +1,4 @@
-"""Sparse affinity graphs from lists of nearest neighbours."""
+"""Sparse affinity graphs from kNN indices and distances."""
 
 import numpy as np
 from scipy import sparse
@@ -11,39 +11,41 @@ from viewfuse._runtime.types import Array, Sparse, Table, with_values
 def from_lists(indices: Array, weights: Array, n_columns: int | None = None) -> Sparse:
     """The matrix whose row i holds `weights[i]` in the columns `indices[i]`."""
     n, count = indices.shape
-    starts = np.arange(n + 1, dtype=np.int32) * np.int32(count)
-    parts = weights.flatten(), indices.astype(np.int32).ravel(), starts
-    return sparse.csr_array(parts, shape=(n, n_columns or n))
+    indptr = np.arange(n + 1, dtype=np.int32) * np.int32(count)
+    columns = indices.astype(np.int32).ravel()
+    return sparse.csr_array((weights.flatten(), columns, indptr), shape=(n, n_columns or n))
 
 
 def symmetric(matrix: Table) -> Table:
     return (matrix + matrix.T) * np.float32(0.5)
 
 
-def adaptive_weights(squares: Array) -> Array:
+def adaptive_weights(squared_distances: Array) -> Array:
     """Weights that fall linearly with squared distance, reach 0 at the last column and sum to 1.
 
     They need no bandwidth. The last column is dropped, unless it is the only one.
     """
-    if squares.shape[1] == 1:
-        return np.ones_like(squares)
-    # The small share keeps equally distant neighbours, such as duplicates, linked.
-    weights = squares[:, -1:] * np.float32(1 + 1e-5) + np.float32(1e-12) - squares[:, :-1]
+    if squared_distances.shape[1] == 1:
+        return np.ones_like(squared_distances)
+    # The small margin keeps equally distant neighbours, such as duplicates, linked.
+    cutoff = squared_distances[:, -1:] * np.float32(1 + 1e-5) + np.float32(1e-12)
+    weights = cutoff - squared_distances[:, :-1]
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
-def adaptive_graph(indices: Array, squares: Array) -> Sparse:
-    """The symmetric graph of `adaptive_weights` over neighbour lists."""
-    weights = adaptive_weights(squares)
+def adaptive_graph(indices: Array, squared_distances: Array) -> Sparse:
+    """The symmetric graph of `adaptive_weights` over kNN indices."""
+    weights = adaptive_weights(squared_distances)
     return symmetric(from_lists(indices[:, : weights.shape[1]], weights))
 
 
 def normalised(graph: Sparse) -> tuple[Sparse, Array]:
-    """D^-1/2 W D^-1/2, and the square roots of the degrees."""
-    roots = np.sqrt(np.maximum(graph.sum(axis=1), TINY))
-    return scale_rows(with_values(graph, graph.data / roots[graph.indices]), 1 / roots), roots
+    """D^-1/2 W D^-1/2, and the square root_degrees of the degrees."""
+    root_degrees = np.sqrt(np.maximum(graph.sum(axis=1), TINY))
+    columns_scaled = with_values(graph, graph.data / root_degrees[graph.indices])
+    return scale_rows(columns_scaled, 1 / root_degrees), root_degrees
 
 
 def local_order(graph: Sparse) -> Array:
-    """With neighbours stored close together, graph products do not wait for memory."""
+    """A node order that stores neighbours close together, so that products stay in the cache."""
     return np.asarray(reverse_cuthill_mckee(graph, symmetric_mode=True))

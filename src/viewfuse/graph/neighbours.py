@@ -1,4 +1,4 @@
-"""Each row's nearest other rows: exact for small tables, through landmark cells for large ones."""
+"""k nearest neighbours: exact for small tables, by an inverted-file index for large ones."""
 
 import numpy as np
 from scipy import sparse
@@ -12,11 +12,13 @@ from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Table
 from viewfuse.graph.affinity import from_lists
 
-EXACT_ROWS = 8192
-SPARSE_AXES = 96  # a large sparse table is searched by the direction of this many components
-CELL_ROWS = 256
-CELLS_SEARCHED = 8
-MAX_CELL_ROWS = 16 * CELL_ROWS  # only heaps of identical rows fill a cell this far
+EXACT_ROWS = 8192  # bounds the quadratic cost of exact search
+SPARSE_AXES = 96  # tuned: a large sparse table is searched by the direction of so many PC scores
+CELL_ROWS = 256  # tuned: the mean size of a cell of the index
+CELLS_SEARCHED = 8  # tuned: more give a better recall, at a proportional cost
+MAX_CELL_ROWS = 16 * CELL_ROWS  # bounds the cost where identical rows crowd into one cell
+TRAINING_ROWS_PER_CELL = 32  # tuned: the centroids need only be rough
+TRAINING_ITERATIONS = 3  # tuned, likewise
 
 
 def neighbours(points: Table, count: int) -> tuple[Array, Array]:
@@ -27,50 +29,68 @@ def neighbours(points: Table, count: int) -> tuple[Array, Array]:
     n = points.shape[0]
     count = min(count, n - 1)
     if sparse.issparse(points) and n > EXACT_ROWS:
-        sample = points[:EXACT_ROWS]
-        axes = principal_axes(sample, SPARSE_AXES, np.random.default_rng(0), sample.mean(axis=0))[1]
-        points = unit_rows(project(points, axes))
+        points = _reduced(points)
     if not sparse.issparse(points):  # float32 distances lose their digits far from the origin
         points = (points - points.mean(axis=0)).astype(np.float32, copy=False)
     if n <= EXACT_ROWS or count >= CELL_ROWS:
-        indices, squares = nearest(points, points, count + 1)
+        indices, squared_distances = nearest(points, points, count + 1)
     else:
-        indices, squares = _search_cells(points, count + 1)
+        indices, squared_distances = _search_cells(points, count + 1)
     is_self = indices == np.arange(n)[:, None]
-    is_self[~is_self.any(axis=1), -1] = True  # crowded out by its duplicates
-    return indices[~is_self].reshape(n, count), squares[~is_self].reshape(n, count)
+    is_crowded_out = ~is_self.any(axis=1)  # by its duplicates; the farthest is dropped instead
+    is_self[is_crowded_out, -1] = True
+    return indices[~is_self].reshape(n, count), squared_distances[~is_self].reshape(n, count)
+
+
+def _reduced(points: Table) -> Array:
+    """The L2-normalised projection of a sparse table on its principal axes."""
+    sample = points[:EXACT_ROWS]
+    _, axes = principal_axes(sample, SPARSE_AXES, np.random.default_rng(0), sample.mean(axis=0))
+    return unit_rows(project(points, axes))
 
 
 def _search_cells(points: Array, count: int) -> tuple[Array, Array]:
-    """Put each row in the cell of its nearest landmark, and search the few cells around it."""
-    n, n_cells = len(points), len(points) // CELL_ROWS
-    landmarks, sample = points[:n_cells], points[: 32 * n_cells]
-    for _ in range(3):
-        landmarks = _cell_means(sample, landmarks)
-    cells = nearest(points, landmarks, CELLS_SEARCHED)[0]
-    members, visits = _positions(cells[:, 0], n_cells), _positions(cells.ravel(), n_cells)
-    found = np.zeros((cells.size, count), np.int32)
-    closeness = np.full((cells.size, count), -np.inf, np.float32)
+    """Put each row in the cell of its nearest centroid, and search the few cells around it."""
+    n = len(points)
+    n_cells = n // CELL_ROWS
+    nearest_cells, _ = nearest(points, _centroids(points, n_cells), CELLS_SEARCHED)
+    members = _positions(nearest_cells[:, 0], n_cells)
+    # A probe is one row's search of one cell. Row i has the probes from i * CELLS_SEARCHED on.
+    probes_by_cell = _positions(nearest_cells.ravel(), n_cells)
+    candidates = np.zeros((nearest_cells.size, count), np.int32)
+    scores = np.full((nearest_cells.size, count), -np.inf, np.float32)
 
     def search(cell: int) -> None:
-        rows, slots = members[cell][:MAX_CELL_ROWS], visits[cell]
-        if kept := min(count, len(rows)):
-            indices, squares = nearest(points[slots // CELLS_SEARCHED], points[rows], kept)
-            found[slots, :kept], closeness[slots, :kept] = rows[indices], -squares
+        rows = members[cell][:MAX_CELL_ROWS]
+        if len(rows) == 0:
+            return
+        probes = probes_by_cell[cell]
+        n_found = min(count, len(rows))
+        queries = points[probes // CELLS_SEARCHED]
+        indices, squared_distances = nearest(queries, points[rows], n_found)
+        candidates[probes, :n_found] = rows[indices]
+        scores[probes, :n_found] = -squared_distances
 
     in_parallel(search, range(n_cells))
-    best, scores = largest(closeness.reshape(n, -1), count)
-    indices, squares = np.take_along_axis(found.reshape(n, -1), best, axis=1), -scores
-    if (short := np.isinf(squares[:, -1])).any():  # every cell around was nearly empty
-        indices[short], squares[short] = nearest(points[short], points, count)
-    return indices, squares
+    best, best_scores = largest(scores.reshape(n, -1), count)
+    indices = np.take_along_axis(candidates.reshape(n, -1), best, axis=1)
+    squared_distances = -best_scores
+    is_short = np.isinf(squared_distances[:, -1])  # every cell around was nearly empty
+    if is_short.any():
+        indices[is_short], squared_distances[is_short] = nearest(points[is_short], points, count)
+    return indices, squared_distances
 
 
-def _cell_means(points: Array, landmarks: Array) -> Array:
-    """One step of Lloyd's algorithm."""
-    cells = nearest(points, landmarks, 1)[0]
-    shares = 1 / np.bincount(cells.ravel())[cells]
-    return np.asarray(from_lists(cells, shares.astype(np.float32), len(landmarks)).T @ points)
+def _centroids(points: Array, n_cells: int) -> Array:
+    """A few steps of Lloyd's algorithm on a sample."""
+    sample = points[: TRAINING_ROWS_PER_CELL * n_cells]
+    centroids = sample[:n_cells]
+    for _ in range(TRAINING_ITERATIONS):
+        cells, _ = nearest(sample, centroids, 1)
+        sizes = np.bincount(cells.ravel())
+        shares = (1 / sizes[cells]).astype(np.float32)
+        centroids = from_lists(cells, shares, n_cells).T @ sample
+    return centroids
 
 
 def _positions(values: Array, count: int) -> list[Array]:

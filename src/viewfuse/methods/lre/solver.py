@@ -26,7 +26,11 @@ from viewfuse.errors import InputError
 from viewfuse.preprocess.weights import agreement_weights, column_blocks
 from viewfuse.progress import steps
 
-MU_START, MU_GROWTH, MU_MAX = 1e-4, 1.2, 1.0  # the penalty of ALM-ADM; see `_SplitStep`
+# The penalty mu of ALM-ADM; see `_SplitStep`.
+MU_START = 1e-4  # tuned
+MU_GROWTH = 1.2  # tuned
+MU_MAX = 1.0  # derived: the curvature of the data term
+RANK_TOLERANCE = 1e-6  # derived: against the largest singular value, about float32's rounding
 
 
 @dataclass(frozen=True)
@@ -58,24 +62,29 @@ def start(
     views: Sequence[Array], k: int, rank_penalty: float, phi: float, tau: float
 ) -> tuple[Problem, State]:
     """Weigh the views by their agreement, and start Z at their joint principal components."""
-    # An orthonormal W_v needs at least k rows.
-    views = [np.pad(v, ((0, 0), (0, k - v.shape[1]))) if v.shape[1] < k else v for v in views]
-    joined, widths = np.hstack(views), [view.shape[1] for view in views]
-    blocks, prior = column_blocks(widths, np.arange(len(views))), agreement_weights(views)
-    products = gram(joined).astype(float)
+    views = [_padded(view, k) for view in views]
+    widths = [view.shape[1] for view in views]
+    prior = agreement_weights(views)
+    joined = np.hstack(views)
+    scatter = gram(joined).astype(float)
+
     scales = np.repeat(np.sqrt(prior), widths)
-    squares, axes = descending_eigh(products * np.outer(scales, scales))
-    latent = project(joined, (scales[:, None] * fix_signs(axes[:, :k])).astype(joined.dtype))
-    energies = np.array([descending_eigh(products[b, b])[0][:k].sum() for b in blocks])
-    problem = Problem(views, energies, prior, rank_penalty * np.sqrt(squares[0]), phi, tau)
-    return problem, State(latent, [np.zeros_like(latent) for _ in views], prior)
+    eigenvalues, axes = descending_eigh(scatter * np.outer(scales, scales))
+    loadings = scales[:, None] * fix_signs(axes[:, :k])
+    latent = project(joined, loadings.astype(joined.dtype))
+    gamma = rank_penalty * np.sqrt(eigenvalues[0])
+
+    blocks = column_blocks(widths, np.arange(len(views)))
+    best_energies = np.array([_best_energy(scatter[block, block], k) for block in blocks])
+    errors = [np.zeros_like(latent) for _ in views]
+    return Problem(views, best_energies, prior, gamma, phi, tau), State(latent, errors, prior)
 
 
 def solve(problem: Problem, state: State, solver: str, tol: float, max_iter: int) -> State:
     """Alternate over W, Z, E and w. With the block solver each step is exact, so J never rises."""
     split = _SplitStep(state.latent) if solver == "alm" else None
     for _ in steps("Iteration", max_iter):
-        pairs = list(zip(problem.views, state.errors, strict=True))
+        pairs = zip(problem.views, state.errors, strict=True)
         state.projections = [polar(gram(view, state.latent + error)) for view, error in pairs]
         state.projected = list(map(project, problem.views, state.projections))
         if split:
@@ -92,7 +101,8 @@ def solve(problem: Problem, state: State, solver: str, tol: float, max_iter: int
             objective += problem.tau * rel_entr(state.weights, problem.prior).sum()
         change = abs(state.objective[-1] - objective) if state.objective else np.inf
         state.objective.append(float(objective))
-        if change <= tol * objective and (not split or split.gap <= tol):
+        is_feasible = split is None or split.primal_residual <= tol
+        if change <= tol * objective and is_feasible:
             break
     return state
 
@@ -100,11 +110,23 @@ def solve(problem: Problem, state: State, solver: str, tol: float, max_iter: int
 def embedding_maps(state: State, gamma: float) -> tuple[Array, Array]:
     """T, which takes the views' mean to Z, and K, which takes Z to the embedding."""
     thresholding, values, axes = shrink_singular_values(state.target(), gamma)
-    kept = values > 1e-6 * values[0]
+    kept = values > RANK_TOLERANCE * values[0]
     if not kept.any():
         raise InputError("The rank penalty removes the whole latent matrix. Lower rank_penalty.")
     to_embedding = fix_signs(axes[:, kept]) / np.sqrt(values[kept])
     return thresholding, to_embedding.astype(thresholding.dtype)
+
+
+def _padded(view: Array, width: int) -> Array:
+    """Add columns of zeros, since an orthonormal W_v needs at least as many rows as columns."""
+    n_missing = width - view.shape[1]
+    return np.pad(view, ((0, 0), (0, n_missing))) if n_missing > 0 else view
+
+
+def _best_energy(scatter: Array, k: int) -> float:
+    """t_v: the sum of the k largest eigenvalues."""
+    eigenvalues, _ = descending_eigh(scatter)
+    return float(eigenvalues[:k].sum())
 
 
 def _losses(problem: Problem, state: State) -> Array:
@@ -125,17 +147,20 @@ def _shrunk(matrix: Array, threshold: float) -> tuple[Array, Array]:
 class _SplitStep:
     """The Z step of ALM-ADM: the nuclear norm moves to a copy S, tied to Z by a multiplier Y.
 
-    The penalty stops growing at 1, the curvature of the data term: beyond it Z would freeze.
+    The penalty stops growing at the curvature of the data term: beyond it Z would freeze.
     """
 
     def __init__(self, latent: Array) -> None:
-        self._multiplier, self._mu = np.zeros_like(latent), MU_START
-        self.gap = np.inf  # the squared distance between Z and S, relative to Z
+        self._multiplier = np.zeros_like(latent)
+        self._mu = MU_START
+        self.primal_residual = np.inf  # the squared distance between Z and S, relative to Z
 
     def __call__(self, target: Array, latent: Array, gamma: float) -> tuple[Array, Array]:
-        copy = _shrunk(latent + self._multiplier / self._mu, gamma / self._mu)[0]
+        copy, _ = _shrunk(latent + self._multiplier / self._mu, gamma / self._mu)
         latent = (target + self._mu * copy - self._multiplier) / (1 + self._mu)
         self._multiplier += self._mu * (latent - copy)
         self._mu = min(self._mu * MU_GROWTH, MU_MAX)
-        self.gap = squared_norms(latent - copy).sum() / (squared_norms(latent).sum() + 1e-12)
-        return latent, shrink_singular_values(latent, 0)[1]
+        energy = squared_norms(latent).sum() + 1e-12
+        self.primal_residual = squared_norms(latent - copy).sum() / energy
+        _, singular_values, _ = shrink_singular_values(latent, 0)
+        return latent, singular_values

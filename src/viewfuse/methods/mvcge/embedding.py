@@ -14,9 +14,10 @@ from viewfuse.graph.affinity import symmetric
 from viewfuse.methods.mvcge.graph import Graph, Penalties
 from viewfuse.progress import steps
 
-ROTATION_ROUNDS = 30
-CG_TOLERANCE, CG_ROUNDS = 1e-5, 500
-MAX_RATIO = 1e4  # beyond it, smoothing leaves a constant and float32 rounding
+ROTATION_ROUNDS = 30  # tuned
+CG_TOLERANCE = 1e-5  # derived: near the least relative residual that float32 can reach
+CG_ROUNDS = 500  # bounds the time of one solve
+MAX_RATIO = 1e4  # bounds lambda1 / lambda2: beyond it, smoothing leaves a constant and rounding
 
 
 class Solution(NamedTuple):
@@ -27,11 +28,13 @@ class Solution(NamedTuple):
 
 def rotated_start(graph: Table, k: int, points: Array, rng: np.random.Generator) -> Array:
     """The graph's leading eigenvectors, rotated to be as non-negative as they can."""
-    vectors = spectral_embedding(symmetric(graph), k, points, rng)[1].astype(graph.dtype)
-    pivots = linalg.qr(vectors.T, mode="r", pivoting=True)[1][:k]
-    rotation = polar(vectors[pivots].T)
+    _, vectors = spectral_embedding(symmetric(graph), k, points, rng)
+    vectors = vectors.astype(graph.dtype)
+    _, pivots = linalg.qr(vectors.T, mode="r", pivoting=True)
+    rotation = polar(vectors[pivots[:k]].T)
     for _ in range(ROTATION_ROUNDS):
-        rotation = polar(gram(vectors, project(vectors, rotation).clip(0)))
+        clipped = project(vectors, rotation).clip(0)
+        rotation = polar(gram(vectors, clipped))
     return project(vectors, rotation)
 
 
@@ -40,12 +43,14 @@ def alternate(
 ) -> Solution:
     """Update H (Eq. 9), P (Eq. 11) and S in turn, until H settles."""
     scores = smoothed = projection
-    embedding, objective = scores.clip(0), []
+    embedding = scores.clip(0)
+    objective = []
     ratio = min(penalties.smoothness / penalties.convolution, MAX_RATIO)
     for _ in steps("Round", max_iter):
         smoothed = smooth(graph.matrix, project(graph.matrix, projection), ratio, smoothed)
         scores = polar(smoothed)
-        previous, embedding = embedding, scores.clip(0)
+        previous = embedding
+        embedding = scores.clip(0)
         projection = polar(gram(graph.matrix, embedding))
         graph.update(embedding, projection)
         objective.append(objective_value(graph, embedding, projection, penalties))
@@ -59,28 +64,35 @@ def smooth(graph: Table, target: Array, ratio: float, start: Array) -> Array:
 
     All columns count as one vector, so that every step is a pass over contiguous memory.
     """
-    links = symmetric(graph) * ratio
-    roots = np.sqrt(1 + links.sum(axis=1))[:, None]
-    links = links * (1 / roots) * (1 / roots.T)
-    links = links.tocsr() if sparse.issparse(links) else links
+    affinity = symmetric(graph) * ratio
+    root_diagonal = np.sqrt(1 + affinity.sum(axis=1))[:, None]
+    affinity = affinity * (1 / root_diagonal) * (1 / root_diagonal.T)
+    affinity = affinity.tocsr() if sparse.issparse(affinity) else affinity
 
     def times(flat: Array) -> Array:
-        image = project(links, flat.reshape(target.shape)).ravel()
+        image = project(affinity, flat.reshape(target.shape)).ravel()
         return np.subtract(flat, image, out=image)
 
     system = LinearOperator((target.size, target.size), times, dtype=target.dtype)
-    right, guess = (target / roots).ravel(), (start * roots).ravel()
-    solution = cg(system, right, guess, rtol=CG_TOLERANCE, maxiter=CG_ROUNDS)[0]
-    return np.asarray(solution.reshape(target.shape) / roots)
+    right_side = (target / root_diagonal).ravel()
+    guess = (start * root_diagonal).ravel()
+    solution, _ = cg(system, right_side, guess, rtol=CG_TOLERANCE, maxiter=CG_ROUNDS)
+    return np.asarray(solution.reshape(target.shape) / root_diagonal)
 
 
 def objective_value(
     graph: Graph, embedding: Array, projection: Array, penalties: Penalties
 ) -> float:
+    """J, with each penalty expanded so that nothing dense of size n by n is formed."""
     matrix = graph.matrix
-    size = squared_norms(matrix).sum(dtype=float)
+    energy = squared_norms(matrix).sum(dtype=float)  # |S|^2
     degrees = (matrix.sum(axis=0) + matrix.sum(axis=1)) / 2
-    lengths = squared_norms(embedding).astype(float)
-    roughness = degrees @ lengths - np.sum(embedding * project(matrix, embedding), dtype=float)
-    misfit = size - 2 * np.sum(embedding * project(matrix, projection), dtype=float) + lengths.sum()
-    return float(np.sqrt(graph.residuals).sum() + np.dot(penalties, (size, roughness, misfit)))
+    norms = squared_norms(embedding).astype(float)
+    along_embedding = np.sum(embedding * project(matrix, embedding), dtype=float)
+    along_projection = np.sum(embedding * project(matrix, projection), dtype=float)
+    roughness = degrees @ norms - along_embedding  # tr(H'LH)
+    misfit = energy - 2 * along_projection + norms.sum()  # |S - HP'|^2
+    penalty = np.dot(
+        (penalties.alpha, penalties.smoothness, penalties.convolution), (energy, roughness, misfit)
+    )
+    return float(np.sqrt(graph.residuals).sum() + penalty)

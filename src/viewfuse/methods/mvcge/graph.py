@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
+from viewfuse._linalg.dense import TINY
 from viewfuse._linalg.products import squared_norms
 from viewfuse._linalg.top_k import largest
 from viewfuse._runtime.compilation import compiled
@@ -21,7 +22,8 @@ from viewfuse._runtime.types import Array, Sparse, Table, with_values
 from viewfuse.graph.affinity import from_lists
 from viewfuse.methods.mvcge.kernels import Kernel
 
-BLOCK_ROWS = 512
+BLOCK_ROWS = 512  # tuned: the rows' small systems stay in the cache
+START_ROUNDS = 2  # tuned: solves of S before H and P exist
 SETTLED, MAX_SWEEPS = 1e-6, 200
 
 
@@ -48,7 +50,7 @@ class Graph:
 
 
 class SparseGraph(Graph):
-    """Each row of S is confined to a short list of neighbours, and solved exactly."""
+    """Each row of S is confined to the sample's nearest neighbours, and solved exactly."""
 
     def __init__(self, kernels: Sequence[Kernel], count: int, penalties: Penalties) -> None:
         n = kernels[0].points.shape[0]
@@ -56,7 +58,8 @@ class SparseGraph(Graph):
         pooled = np.hstack([kernel.own_neighbours(count) for kernel in kernels])
 
         def describe(pooled: Array, *queries: Table) -> tuple[Array, Array, Array]:
-            return shortlist(kernels, queries, pooled, np.ones((len(pooled), len(kernels))), count)
+            equal_shares = np.ones((len(pooled), len(kernels)))
+            return shortlist(kernels, queries, pooled, equal_shares, count)
 
         points = [kernel.points for kernel in kernels]
         self.lists, self._to, self._among = map_rows(
@@ -66,22 +69,24 @@ class SparseGraph(Graph):
         self._penalties = penalties
         self.values = np.zeros(self.lists.shape, self._to.dtype)
         self._reweigh(self._traces)
-        for _ in range(2):
+        for _ in range(START_ROUNDS):
             self._solve(np.zeros_like(self.values))
 
     def update(self, embedding: Array, projection: Array) -> None:
-        def pull(own: Array, lists: Array) -> Array:
-            gaps = embedding[lists] - own[:, None]
-            along = np.einsum("ik,ijk->ij", own, projection[lists])
-            apart = np.einsum("ijk,ijk->ij", gaps, gaps)
-            return self._penalties.convolution * along - self._penalties.smoothness / 4 * apart
+        def linear_term(own: Array, indices: Array) -> Array:
+            """What H and P add to the right-hand side of each row's problem."""
+            differences = embedding[indices] - own[:, None]
+            products = np.einsum("ik,ijk->ij", own, projection[indices])
+            squared_distances = np.einsum("ijk,ijk->ij", differences, differences)
+            reward = self._penalties.convolution * products
+            return reward - self._penalties.smoothness / 4 * squared_distances
 
-        self._solve(map_rows(pull, embedding, self.lists, block_rows=BLOCK_ROWS))
+        self._solve(map_rows(linear_term, embedding, self.lists, block_rows=BLOCK_ROWS))
 
-    def _solve(self, pull: Array) -> None:
+    def _solve(self, linear_term: Array) -> None:
         ridge = self._penalties.alpha + self._penalties.convolution
-        shares = np.tile(self.weights.astype(pull.dtype), (len(pull), 1))
-        blocks = self._to, self._among, shares, pull, self.values
+        shares = np.tile(self.weights.astype(linear_term.dtype), (len(linear_term), 1))
+        blocks = self._to, self._among, shares, linear_term, self.values
         self.values, gains = map_rows(partial(express, ridge), *blocks, block_rows=BLOCK_ROWS)
         self.matrix = from_lists(self.lists, self.values)
         self._reweigh(self._traces - gains.sum(axis=0, dtype=float))
@@ -96,18 +101,25 @@ class DenseGraph(Graph):
         self._penalties = penalties
 
     def update(self, embedding: Array, projection: Array) -> None:
-        alpha, smoothness, convolution = self._penalties
-        n, ridge = len(embedding), alpha + convolution
-        system = sum(map(np.multiply, self.weights, self._kernels), ridge * np.eye(n))
+        smoothness = self._penalties.smoothness
+        convolution = self._penalties.convolution
+        ridge = self._penalties.alpha + convolution
+        n = len(embedding)
+        system = ridge * np.eye(n)
+        for weight, kernel in zip(self.weights, self._kernels, strict=True):
+            system += weight * kernel
         inverse = linalg.inv(system, overwrite_a=True, check_finite=False)
-        # Q = h 1' + 1 h' - H H', with h = |H_i|^2 / 2, so the whole pull has rank K + 2.
-        halves, ones = squared_norms(embedding) / 2, np.ones(n)
+
+        # Q = h 1' + 1 h' - H H', with h = |H_i|^2 / 2, so the linear term has rank K + 2.
+        half_norms = squared_norms(embedding) / 2
+        ones = np.ones(n)
         along = convolution * projection + smoothness / 2 * embedding
-        left = np.column_stack([embedding, halves, ones])
-        right = np.column_stack([along, -smoothness / 2 * ones, -smoothness / 2 * halves])
-        graph = np.eye(n) - ridge * inverse + left @ (right.T @ inverse)
-        self.matrix = graph = graph.clip(0).astype(embedding.dtype)
-        misfit = graph.T @ graph - 2 * graph + np.eye(n)
+        left = np.column_stack([embedding, half_norms, ones])
+        right = np.column_stack([along, -smoothness / 2 * ones, -smoothness / 2 * half_norms])
+        unconstrained = np.eye(n) - ridge * inverse + left @ (right.T @ inverse)
+        self.matrix = unconstrained.clip(0).astype(embedding.dtype)
+
+        misfit = self.matrix.T @ self.matrix - 2 * self.matrix + np.eye(n)
         self._reweigh(np.array([np.vdot(kernel, misfit) for kernel in self._kernels]))
 
 
@@ -116,7 +128,8 @@ def mean_graph(graphs: Sequence[Table], shares: Array) -> Sparse:
     total = sparse.csr_array(graphs[0].shape, dtype=np.float32)
     for graph, share in zip(map(sparse.csr_array, graphs), shares.T, strict=True):
         graph = with_values(graph, np.fmax(graph.data, 0))  # an absent view's row is NaN
-        total += graph.multiply((share / np.maximum(graph.sum(axis=1), 1e-30))[:, None])
+        degrees = np.maximum(graph.sum(axis=1), TINY)
+        total += graph.multiply((share / degrees)[:, None])
     return sparse.csr_array(total, dtype=np.float32)
 
 
@@ -125,18 +138,19 @@ def shortlist(
 ) -> tuple[Array, Array, Array]:
     """Of each row's pooled candidates, keep those with the largest summed kernel.
 
-    Returns the lists (n, m), the kernels to them (n, V, m) and among them (n, V, m, m).
+    Returns the kNN indices (n, m), the kernels to them (n, V, m) and among them (n, V, m, m).
     """
     pooled = np.sort(pooled, axis=1)
-    values = np.stack(
-        [k.to(rows, pooled) for k, rows in zip(kernels, queries, strict=True)], axis=1
-    )
-    closeness = np.einsum("iv,ivj->ij", shares, values)
-    closeness[:, 1:][pooled[:, 1:] == pooled[:, :-1]] = -np.inf
-    best = largest(closeness, count)[0]
-    lists = np.take_along_axis(pooled, best, axis=1)
-    among = np.stack([kernel.among(lists) for kernel in kernels], axis=1)
-    return lists, np.take_along_axis(values, best[:, None], axis=2), among
+    by_view = [kernel.to(rows, pooled) for kernel, rows in zip(kernels, queries, strict=True)]
+    values = np.stack(by_view, axis=1)
+    similarities = np.einsum("iv,ivj->ij", shares, values)
+    is_repeat = pooled[:, 1:] == pooled[:, :-1]
+    similarities[:, 1:][is_repeat] = -np.inf
+    best, _ = largest(similarities, count)
+    indices = np.take_along_axis(pooled, best, axis=1)
+    to = np.take_along_axis(values, best[:, None], axis=2)
+    among = np.stack([kernel.among(indices) for kernel in kernels], axis=1)
+    return indices, to, among
 
 
 def express(

@@ -14,44 +14,50 @@ from viewfuse.methods.mvdale.updates import BLOCK_ROWS, EPSILON, Network, row_do
 from viewfuse.preprocess.weights import agreement_weights
 from viewfuse.progress import steps
 
-MAX_VIEW_TASK_ROWS = 16 * BLOCK_ROWS  # beyond this, row blocks share the cores out more evenly
+MAX_VIEW_TASK_ROWS = 16 * BLOCK_ROWS  # tuned: beyond it, row blocks share the cores more evenly
 
 
 def fine_tune(
     networks: Sequence[Network], weighting: str, gamma: float, n_iter: int
 ) -> tuple[Array, Array, list[float]]:
     """Returns the consensus H*, the view weights alpha, and J after each round."""
-    tops = [network.layers[-1] for network in networks]
+    top_layers = [network.layers[-1] for network in networks]
     alpha = np.full(len(networks), 1 / len(networks))
     if weighting == "agreement":
         # Encodings, not layers: the shared graphs make even a noise view's layers look sound.
-        alpha = agreement_weights([project(net.data.table, net.encoder()) for net in networks])
-    consensus, objective = np.empty_like(tops[0]), []
-    each = in_parallel if len(consensus) <= MAX_VIEW_TASK_ROWS else map
+        encodings = [project(network.data.table, network.encoder()) for network in networks]
+        alpha = agreement_weights(encodings)
+    consensus = np.empty_like(top_layers[0])
+    objective = []
+    map_views = in_parallel if len(consensus) <= MAX_VIEW_TASK_ROWS else map
 
-    def update(view: int) -> float:
+    def update_view(view: int) -> float:
         return networks[view].update(consensus, float(alpha[view] ** gamma))
 
-    def pool() -> Array:
+    def update_consensus() -> Array:
         shares = softmax(gamma * np.log(alpha)).tolist()
-        return sum_rows(partial(_pool, shares), consensus, *tops, block_rows=BLOCK_ROWS)
+        return sum_rows(
+            partial(_weighted_mean, shares), consensus, *top_layers, block_rows=BLOCK_ROWS
+        )
 
-    pool()
+    update_consensus()
     for _ in steps("Fine-tuning", n_iter):
-        own_terms = sum(each(update, range(len(networks))))
-        distances = pool()
+        own_terms = sum(map_views(update_view, range(len(networks))))
+        squared_distances = update_consensus()
         if weighting == "paper":
-            alpha = equation_30(distances, gamma)
-        objective.append(own_terms + float(alpha**gamma @ distances))
+            alpha = equation_30(squared_distances, gamma)
+        objective.append(own_terms + float(alpha**gamma @ squared_distances))
     return consensus, alpha, objective
 
 
-def equation_30(distances: Array, gamma: float) -> Array:
+def equation_30(squared_distances: Array, gamma: float) -> Array:
     """The alpha that minimises J, from each view's squared distance to the consensus."""
-    return np.asarray(np.maximum(softmax(np.log(distances + EPSILON) / (1 - gamma)), EPSILON))
+    alpha = softmax(np.log(squared_distances + EPSILON) / (1 - gamma))
+    return np.asarray(np.maximum(alpha, EPSILON))
 
 
-def _pool(shares: list[float], consensus: Array, *tops: Array) -> Array:
+def _weighted_mean(shares: list[float], consensus: Array, *top_layers: Array) -> Array:
     """Eq. 26, written into `consensus`. Returns each view's squared distance from it."""
-    consensus[:] = sum(share * top for share, top in zip(shares, tops, strict=True))
-    return np.array([row_dots(gap, gap).sum() for gap in (top - consensus for top in tops)])
+    consensus[:] = sum(share * layer for share, layer in zip(shares, top_layers, strict=True))
+    differences = (layer - consensus for layer in top_layers)
+    return np.array([row_dots(difference, difference).sum() for difference in differences])

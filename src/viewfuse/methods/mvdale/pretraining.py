@@ -14,7 +14,9 @@ from viewfuse._runtime.types import Array, Table, as_dense, as_sparse
 from viewfuse.methods.mvdale.updates import Input, multiply
 from viewfuse.progress import steps
 
-BASIS_ROWS = 4096  # the bases settle on this many rows; H then follows for the rest
+BASIS_ROWS = 4096  # bounds the rows that the bases are fitted on; H then follows for the rest
+OFFSET_DIVISOR = 10  # tuned: a start gains a tenth of its mean, since zeros never move
+ENCODING_DIVISOR = 10  # tuned: with fixed bases, H needs a tenth of the iterations
 
 Factors = tuple[list[Array], list[Array]]  # W_i and H_i
 
@@ -27,33 +29,40 @@ def pretrain(
     Rows must come in random order. Each view gets its own copy of the factors.
     """
     bases: list[Array] = []
-    layers, inputs = [], tables
+    layers: list[Array] = []
+    inputs = tables
     for size in sizes:
         data = Input(joined([table[:BASIS_ROWS] for table in inputs]))
         basis, layer = _start(data.table, size, init, rng)
-        encoded, basis_gram = project(data.table, basis), gram(basis)
+        encoded = project(data.table, basis)
+        basis_gram = gram(basis)
         for _ in steps(f"Pre-training layer {len(bases) + 1}", n_iter):
-            growth = project(basis, gram(layer))
-            growth += data.gram_times(basis, encoded)
-            multiply(basis, data.transposed_times(2 * layer), growth)
-            encoded, basis_gram = project(data.table, basis), gram(basis)
+            denominator = project(basis, gram(layer))
+            denominator += data.gram_times(basis, encoded)
+            multiply(basis, data.transposed_times(2 * layer), denominator)
+            encoded = project(data.table, basis)
+            basis_gram = gram(basis)
             _update_layer(layer, encoded, basis_gram)
         if inputs[0].shape[0] > BASIS_ROWS:
             layer = map_rows(partial(_encode, basis, basis_gram, n_iter), *inputs)
         bases.append(basis)
         layers.append(layer)
         inputs = [layer]
+
     ends = np.cumsum([table.shape[1] for table in tables])
-    return [
-        ([first * len(tables) ** 0.5, *map(np.copy, bases[1:])], list(map(np.copy, layers)))
-        for first in np.split(bases[0], ends[:-1])
-    ]
+    factors = []
+    for own_rows in np.split(bases[0], ends[:-1]):
+        first_basis = own_rows * len(tables) ** 0.5  # undoes the scaling of `joined`
+        deeper_bases = [np.copy(basis) for basis in bases[1:]]
+        factors.append(([first_basis, *deeper_bases], [np.copy(layer) for layer in layers]))
+    return factors
 
 
 def joined(tables: Sequence[Table]) -> Table:
     """The views side by side, with a total variance of 1."""
-    stored = sum(table.size for table in tables)  # for a sparse table, its non-zeros
-    if stored < MAX_SPARSE_FILL * sum(np.prod(table.shape) for table in tables):
+    n_stored = sum(table.size for table in tables)  # for a sparse table, its non-zeros
+    n_cells = sum(np.prod(table.shape) for table in tables)
+    if n_stored < MAX_SPARSE_FILL * n_cells:
         table = sparse.csr_array(sparse.hstack(list(map(as_sparse, tables)), format="csr"))
     else:
         table = np.hstack(list(map(as_dense, tables)))
@@ -66,10 +75,10 @@ def _update_layer(layer: Array, encoded: Array, basis_gram: Array) -> None:
 
 
 def _encode(basis: Array, basis_gram: Array, n_iter: int, *blocks: Table) -> Array:
-    """H for fixed bases. X W is a close start, so a tenth of the rounds is enough."""
+    """H for fixed bases. X W is a close start, so few iterations are enough."""
     encoded = project(joined(blocks), basis)
-    layer = encoded + encoded.mean(axis=1, keepdims=True) / 10
-    for _ in range(n_iter // 10):
+    layer = encoded + encoded.mean(axis=1, keepdims=True) / OFFSET_DIVISOR
+    for _ in range(n_iter // ENCODING_DIVISOR):
         _update_layer(layer, encoded, basis_gram)
     return layer
 
@@ -83,15 +92,20 @@ def _start(table: Table, size: int, init: str, rng: np.random.Generator) -> tupl
     basis /= np.linalg.norm(basis, axis=0)
     layer = rng.random((table.shape[0], size)).astype(table.dtype) * project(table, basis).mean()
     if init == "nndsvd":
-        axes = principal_axes(table, size, rng)[1]
+        _, axes = principal_axes(table, size, rng)
         scores = project(table, axes)
-        masses = [
-            np.linalg.norm((sign * axes).clip(0), axis=0)
-            * np.linalg.norm((sign * scores).clip(0), axis=0)
-            for sign in (1, -1)
-        ]
-        signs = np.where(masses[0] >= masses[1], 1, -1).astype(np.float32)
-        axes, scores = (signs * axes).clip(0), (signs * scores).clip(0)
-        lengths = np.linalg.norm(axes, axis=0) + TINY
-        basis[:, : len(lengths)], layer[:, : len(lengths)] = axes / lengths, scores * lengths
-    return basis + basis.mean() / 10, layer + layer.mean() / 10
+        positive_mass = _positive_norms(axes) * _positive_norms(scores)
+        negative_mass = _positive_norms(-axes) * _positive_norms(-scores)
+        signs = np.where(positive_mass >= negative_mass, 1, -1).astype(np.float32)
+        axes = (signs * axes).clip(0)
+        scores = (signs * scores).clip(0)
+        norms = np.linalg.norm(axes, axis=0) + TINY
+        rank = len(norms)
+        basis[:, :rank] = axes / norms
+        layer[:, :rank] = scores * norms
+    return basis + basis.mean() / OFFSET_DIVISOR, layer + layer.mean() / OFFSET_DIVISOR
+
+
+def _positive_norms(matrix: Array) -> Array:
+    """The norm of each column's positive part."""
+    return np.linalg.norm(matrix.clip(0), axis=0)

@@ -21,9 +21,9 @@ from viewfuse._runtime.types import Array, Sparse, Table
 from viewfuse.graph.affinity import from_lists
 from viewfuse.graph.neighbours import neighbours
 
-FLOOR = 1e-12  # a factor at 0 would stay there, and subnormal numbers are slow
-EPSILON = 1e-24
-BLOCK_ROWS = 2048  # the terms of an update stay in the cache, however many samples there are
+FLOOR = 1e-12  # bounds the factors: one at 0 would stay there, and subnormal numbers are slow
+EPSILON = 1e-24  # derived: FLOOR squared, which keeps denominators above 0
+BLOCK_ROWS = 2048  # tuned: the terms of an update stay in the cache
 
 
 class Input:
@@ -32,7 +32,8 @@ class Input:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.energy = float(squared_norms(table).sum(dtype=float))
-        is_sparse, (n, width) = sparse.issparse(table), table.shape
+        n, width = table.shape
+        is_sparse = sparse.issparse(table)
         self._transposed = table.T.tocsr() if is_sparse else None
         self._gram = gram(table) if not is_sparse and width <= n else None
 
@@ -45,7 +46,9 @@ class Input:
         """X'X @ matrix. `product` is X @ matrix, if the caller has it."""
         if self._gram is not None:
             return project(self._gram, matrix)
-        return self.transposed_times(project(self.table, matrix) if product is None else product)
+        if product is None:
+            product = project(self.table, matrix)
+        return self.transposed_times(product)
 
 
 @dataclass
@@ -61,7 +64,7 @@ class Network:
     def __post_init__(self) -> None:
         self._degrees = [graph.sum(axis=1) for graph in self.graphs]
         # J and the next update both need these, so they are formed once, when H_i changes.
-        self._pulls = list(map(project, self.graphs, self.layers))
+        self._graph_products = list(map(project, self.graphs, self.layers))
         self._grams = list(map(gram, self.layers))
 
     def encoder(self) -> Array:
@@ -78,48 +81,65 @@ class Network:
 
     def _update_basis(self, i: int, cross: Array) -> None:
         """Eq. 15. `cross` is X'H_m."""
-        encoder, layer = self.encoder(), self.layers[i]
-        parts = [2 * cross, encoder @ self._grams[-1] + self.data.gram_times(encoder)]
+        encoder = self.encoder()
+        numerator = 2 * cross
+        denominator = encoder @ self._grams[-1] + self.data.gram_times(encoder)
         for before in self.bases[:i]:
-            parts = [before.T @ part for part in parts]
+            numerator = before.T @ numerator
+            denominator = before.T @ denominator
         for after in reversed(self.bases[i + 1 :]):
-            parts = [part @ after.T for part in parts]
-        below = gram(self.layers[i - 1], layer) if i else self.data.transposed_times(layer)
-        growth = parts[1] + self.bases[i] @ (self.delta * self._grams[i])
-        multiply(self.bases[i], parts[0] + self.delta * below, growth)
+            numerator = numerator @ after.T
+            denominator = denominator @ after.T
+        if i == 0:
+            cross_below = self.data.transposed_times(self.layers[i])
+        else:
+            cross_below = gram(self.layers[i - 1], self.layers[i])
+        numerator = numerator + self.delta * cross_below
+        denominator = denominator + self.bases[i] @ (self.delta * self._grams[i])
+        multiply(self.bases[i], numerator, denominator)
 
     def _update_layer(self, i: int, consensus: Array, weight: float) -> float:
         """Eqs. 19 and 23. Returns the terms of J that are final once H_i is."""
-        layer, delta, is_top = self.layers[i], self.delta, i == len(self.layers) - 1
-        from_below = delta * self.bases[i]
+        layer = self.layers[i]
+        is_top = i == len(self.layers) - 1
+        below = self.data.table if i == 0 else self.layers[i - 1]
+        from_below = self.delta * self.bases[i]
         mixing = self.bases[i].T @ from_below
         # A hidden layer also answers to the layer above; the top one to the input and consensus.
         if is_top:
             encoder = self.encoder()
-            other, from_other, own_share = self.data.table, 2 * encoder, 1 + weight
+            other = self.data.table
+            from_other = 2 * encoder
+            own_weight = 1 + weight
             mixing += gram(encoder)
         else:
-            other, from_other, own_share = self.layers[i + 1], delta * self.bases[i + 1].T, delta
+            other = self.layers[i + 1]
+            from_other = self.delta * self.bases[i + 1].T
+            own_weight = self.delta
 
         def step(
-            rows: Array, pull: Array, degrees: Array, below: Table, other: Table, target: Array
+            rows: Array, attraction: Array, degrees: Array, below: Table, other: Table, mean: Array
         ) -> Array:
-            drives = project(below, from_below), project(other, from_other)
             if is_top:
-                pull += weight * target
-            return _multiply_rows(rows, *drives, pull, project(rows, mixing), degrees + own_share)
+                attraction += weight * mean
+            below_term = project(below, from_below)
+            other_term = project(other, from_other)
+            mixed = project(rows, mixing)
+            diagonal = degrees + own_weight
+            return _multiply_rows(rows, below_term, other_term, attraction, mixed, diagonal)
 
-        below = self.layers[i - 1] if i else self.data.table
-        tables = layer, self._pulls[i], self._degrees[i], below, other, consensus
+        tables = layer, self._graph_products[i], self._degrees[i], below, other, consensus
         block_rows = preferred_block_rows() or BLOCK_ROWS
         along_below, along_other, other_energy = sum_rows(step, *tables, block_rows=block_rows)
-        self._pulls[i], self._grams[i] = project(self.graphs[i], layer), gram(layer)
+        self._graph_products[i] = project(self.graphs[i], layer)
+        self._grams[i] = gram(layer)
 
         # Every residual expands into products that are at hand.
-        energy = np.trace(self._grams[i - 1], dtype=float) if i else self.data.energy
-        objective = delta * energy - 2 * along_below + row_dots(mixing, self._grams[i]).sum()
+        below_energy = self.data.energy if i == 0 else np.trace(self._grams[i - 1], dtype=float)
+        objective = self.delta * below_energy - 2 * along_below
+        objective += row_dots(mixing, self._grams[i]).sum()
         objective += self._degrees[i] @ row_dots(layer, layer)
-        objective -= row_dots(layer, self._pulls[i]).sum()
+        objective -= row_dots(layer, self._graph_products[i]).sum()
         if is_top:
             objective += self.data.energy - 2 * along_other + other_energy / 4
             objective += np.trace(self._grams[i], dtype=float)
@@ -128,11 +148,14 @@ class Network:
 
 def net_graph(points: Table, n_neighbours: int, repulsion: bool) -> Sparse:
     """Attraction less repulsion between neighbours (Eqs. 7 and 8), on rescaled distances."""
-    lists, squares = neighbours(points, n_neighbours)
-    scaled = squares / max(squares.mean(), np.float32(EPSILON))
-    weights = np.exp(-scaled / 2) - (np.exp(-scaled) if repulsion else 0)
+    indices, squared_distances = neighbours(points, n_neighbours)
+    scaled = squared_distances / max(squared_distances.mean(), np.float32(EPSILON))
+    weights = np.exp(-scaled / 2)
+    if repulsion:
+        weights -= np.exp(-scaled)
     # An outlier's weights would be subnormal, or make its products so.
-    directed = from_lists(lists, np.where(weights > FLOOR, weights, 0).astype(points.dtype))
+    weights = np.where(weights > FLOOR, weights, 0)
+    directed = from_lists(indices, weights.astype(points.dtype))
     return sparse.csr_array(directed.maximum(directed.T))
 
 
@@ -151,18 +174,20 @@ def row_dots(left: Array, right: Array) -> Array:
 
 @compiled
 def _multiply_rows(
-    layer: Array, below: Array, other: Array, pull: Array, mixed: Array, diagonal: Array
+    layer: Array, below: Array, other: Array, attraction: Array, mixed: Array, diagonal: Array
 ) -> Array:
-    """`multiply` by (below + other + pull) / (mixed + diagonal * layer), in one pass.
+    """`multiply` by (below + other + attraction) / (mixed + diagonal * layer), in one pass.
 
     Returns the new layer's inner products with `below` and `other`, and the energy of `other`.
     """
-    sums, number = np.zeros(3), layer.dtype.type
+    sums = np.zeros(3)
+    number = layer.dtype.type  # float32 must not be promoted within the loop
     for i in range(len(layer)):
         along_below = along_other = energy = number(0)
         for j in range(layer.shape[1]):
-            growth = mixed[i, j] + diagonal[i] * layer[i, j] + number(EPSILON)
-            value = layer[i, j] * ((below[i, j] + other[i, j] + pull[i, j]) / growth)
+            denominator = mixed[i, j] + diagonal[i] * layer[i, j] + number(EPSILON)
+            numerator = below[i, j] + other[i, j] + attraction[i, j]
+            value = layer[i, j] * (numerator / denominator)
             value = value if value > number(FLOOR) else number(FLOOR)
             layer[i, j] = value
             along_below += value * below[i, j]
