@@ -10,7 +10,7 @@ from viewfuse.data import Views
 __all__ = ["load_digit_views", "make_views"]
 
 LATENT_DIMENSIONS = 8
-BLOCK_ROWS = 2**14
+BLOCK_ROWS = 2**14  # bounds the memory of temporaries
 
 
 def make_views(
@@ -28,14 +28,27 @@ def make_views(
 
     Parameters
     ----------
+    n_samples : int
+        The number of rows in each view.
+    n_clusters : int
+        The number of Gaussian blobs.
+    n_features : sequence of int
+        The width of each view.
     proportions : (n_clusters,) array, optional
         Relative cluster sizes; equal by default.
     separation : float
-        The spread of the blobs' centres, in units of a blob's own spread.
+        The standard deviation of the blobs' centres, in units of that within a blob.
     noise : float
         The standard deviation of the noise on each feature; the signal lies in (-1, 1).
     absent : float
         The share of samples that lack one view.
+    random_state : int or None
+        The seed; None gives other data on each call.
+
+    Returns
+    -------
+    Views
+        Rows are in random order, and `truth` holds each sample's blob.
 
     Examples
     --------
@@ -45,28 +58,34 @@ def make_views(
     rng = np.random.default_rng(random_state)
     centres = rng.normal(0, separation, (n_clusters, LATENT_DIMENSIONS))
     gain = 1 / np.sqrt(LATENT_DIMENSIONS * (1 + separation**2))
-    maps = [rng.normal(0, gain, (LATENT_DIMENSIONS, width)) for width in n_features]
+    loadings = [rng.normal(0, gain, (LATENT_DIMENSIONS, width)) for width in n_features]
     ends = np.cumsum(np.ones(n_clusters) if proportions is None else proportions)
-    truth = np.searchsorted(ends, (rng.permutation(n_samples) + 0.5) * ends[-1] / n_samples)
+    positions = (rng.permutation(n_samples) + 0.5) * ends[-1] / n_samples
+    truth = np.searchsorted(ends, positions)
     tables = [np.empty((n_samples, width), np.float32) for width in n_features]
     for start in range(0, n_samples, BLOCK_ROWS):
         rows = slice(start, start + BLOCK_ROWS)
         latent = rng.normal(centres[truth[rows]])
-        for table, image in zip(tables, maps, strict=True):
-            table[rows] = np.tanh((latent @ image).astype(np.float32))
+        for table, loading in zip(tables, loadings, strict=True):
+            table[rows] = np.tanh((latent @ loading).astype(np.float32))
             table[rows] += noise * rng.standard_normal(table[rows].shape, np.float32)
     lacking = np.flatnonzero(rng.random(n_samples) < absent)
-    which = rng.integers(len(tables), size=len(lacking))
+    lacked_views = rng.integers(len(tables), size=len(lacking))
     for view, table in enumerate(tables):
-        table[lacking[which == view]] = np.nan
+        table[lacking[lacked_views == view]] = np.nan
     return Views(tables, truth=truth)
 
 
 def load_digit_views() -> Views:
     """1797 handwritten digits as four observers see them, each from one side.
 
-    A view holds the half of the 8 x 8 image that is nearest to its observer. The images are those
+    A view holds the half of the 8 x 8 loading that is nearest to its observer. The images are those
     of Alpaydin and Kaynak that scikit-learn ships; `truth` is the digit.
+
+    Returns
+    -------
+    Views
+        "top", "bottom", "left" and "right", each of 32 pixels with values from 0 to 16.
 
     Examples
     --------
@@ -76,7 +95,8 @@ def load_digit_views() -> Views:
     from sklearn.datasets import load_digits
 
     digits = load_digits()
-    pixels, names = np.arange(64).reshape(8, 8), np.array(digits.feature_names)
+    pixels = np.arange(64).reshape(8, 8)
+    names = np.array(digits.feature_names)
     halves = {
         "top": pixels[:4],
         "bottom": pixels[4:],

@@ -6,14 +6,31 @@ from types import ModuleType
 
 
 class InputError(ValueError):
-    """Data or settings that cannot be used. The message names the place and the remedy."""
+    """Data or settings that cannot be used. The message names the place and the remedy.
+
+    Parameters
+    ----------
+    *args : str
+        The message, as for any `ValueError`.
+
+    Examples
+    --------
+    >>> import viewfuse as vf
+    >>> try:
+    ...     vf.metrics.score([None, None], [0, 1])
+    ... except vf.InputError as error:
+    ...     print(error)
+    The truth is unknown for every sample, so there is nothing to score.
+    """
 
 
 def quoted(names: Iterable[object], most: int = 8) -> str:
     """Names for a message, cut short when there are many."""
     texts = [repr(str(name)) for name in names]
-    more = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + more or "none"
+    shown = ", ".join(texts[:most]) or "none"
+    if len(texts) > most:
+        return f"{shown} and {len(texts) - most} more"
+    return shown
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -11,7 +11,7 @@ from viewfuse.errors import InputError
 
 __all__ = ["contingency", "is_known", "score"]
 
-MAX_TABLE_CELLS = 25_000_000
+MAX_TABLE_CELLS = 25_000_000  # bounds the memory of the contingency table
 
 
 def score(truth: ArrayLike, labels: ArrayLike) -> dict[str, float]:
@@ -22,6 +22,7 @@ def score(truth: ArrayLike, labels: ArrayLike) -> dict[str, float]:
     truth : (n_samples,) array
         Known classes, of any type. Samples marked None or NaN are left out.
     labels : (n_samples,) array
+        Each sample's cluster.
 
     Returns
     -------
@@ -51,7 +52,28 @@ def score(truth: ArrayLike, labels: ArrayLike) -> dict[str, float]:
 
 
 def contingency(truth: ArrayLike, labels: ArrayLike) -> tuple[Array, Array, Array]:
-    """Sample counts by class (rows) and cluster (columns), with the classes and the clusters."""
+    """Sample counts by class (rows) and cluster (columns), with the classes and the clusters.
+
+    Parameters
+    ----------
+    truth : (n_samples,) array
+        Known classes, of any type. Samples marked None or NaN are left out.
+    labels : (n_samples,) array
+        Each sample's cluster.
+
+    Returns
+    -------
+    counts : (n_classes, n_clusters) array
+        The contingency table.
+    classes, clusters : arrays
+        The sorted values that its rows and its columns stand for.
+
+    Examples
+    --------
+    >>> counts, classes, clusters = contingency(["a", "a", "b"], [0, 1, 1])
+    >>> counts.tolist(), classes.tolist()
+    ([[1, 1], [0, 1]], ['a', 'b'])
+    """
     # In a plain list, NumPy would turn a NaN beside text into the class "nan".
     truth = np.asarray(truth, object if isinstance(truth, list) else None)
     labels = np.asarray(labels)
@@ -71,13 +93,30 @@ def contingency(truth: ArrayLike, labels: ArrayLike) -> tuple[Array, Array, Arra
             f"{len(classes)} classes by {len(clusters)} clusters is too many to match. "
             "Check that the truth holds classes, not IDs or measurements."
         )
-    return sparse.coo_array((np.ones_like(rows), (rows, columns))).toarray(), classes, clusters
+    counts = sparse.coo_array((np.ones_like(rows), (rows, columns))).toarray()
+    return counts, classes, clusters
 
 
 def is_known(truth: Array) -> Array:
-    """Mark the entries that are not None, NaN or pandas' NA."""
+    """Mark the entries that are not None, NaN or pandas' NA.
+
+    Parameters
+    ----------
+    truth : (n_samples,) NumPy array
+        Classes, of any type.
+
+    Returns
+    -------
+    (n_samples,) bool array
+        True where the class is known.
+
+    Examples
+    --------
+    >>> is_known(np.array(["a", None, np.nan], object)).tolist()
+    [True, False, False]
+    """
     if truth.dtype != object:
-        return truth == truth
+        return truth == truth  # NaN alone differs from itself
     import pandas as pd
 
     return np.asarray(pd.notna(truth))

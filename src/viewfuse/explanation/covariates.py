@@ -11,8 +11,8 @@ from viewfuse._runtime.types import Array
 from viewfuse.data.labels import numbered
 from viewfuse.metrics import contingency
 
-MAX_CODED_LEVELS = 12  # up to this many whole numbers name groups, such as batches
-MAX_LEVELS = 10_000
+MAX_CODED_LEVELS = 12  # tuned: up to this many whole numbers name groups, such as batches
+MAX_LEVELS = 10_000  # bounds the size of the contingency table
 _COLUMNS = ["covariate", "measure", "strength", "p_value", "n_samples"]
 
 
@@ -25,8 +25,10 @@ def association(labels: ArrayLike, covariates: Any) -> pd.DataFrame:
     Parameters
     ----------
     labels : (n_samples,) array
+        Each sample's cluster.
     covariates : DataFrame, or dict of (n_samples,) arrays
-        Rows are matched by position; `read_covariates` matches a file on ID. Gaps are left out.
+        Rows are matched by position; `read_covariates` matches a file on ID.
+        Missing values are left out.
 
     Returns
     -------
@@ -43,36 +45,45 @@ def association(labels: ArrayLike, covariates: Any) -> pd.DataFrame:
     1       sex       0.0
     """
     frame = pd.DataFrame(covariates)
-    codes = numbered(labels, len(frame))[1]
+    _, clusters = numbered(labels, len(frame))
     rows = []
     for name, column in frame.items():
         known = column.notna().to_numpy()
-        rows.append((str(name), *_link(column[known], codes[known]), int(known.sum())))
+        measure, strength, p_value = _measure(column[known], clusters[known])
+        rows.append((str(name), measure, strength, p_value, int(known.sum())))
     table = pd.DataFrame(rows, columns=_COLUMNS)
     return table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
 
 
-def _link(values: pd.Series, clusters: Array) -> tuple[str, float, float]:
+def _measure(values: pd.Series, clusters: Array) -> tuple[str, float, float]:
     levels, distinct = pd.factorize(values)
     if len(distinct) < 2 or clusters.min() == clusters.max():
         return "none: it or the clusters do not vary", np.nan, np.nan
-    is_time = pd.api.types.is_datetime64_any_dtype(values)
-    if is_time or (
-        pd.api.types.is_numeric_dtype(values)
-        and (len(distinct) > MAX_CODED_LEVELS or (distinct.to_numpy(float) % 1).any())
-    ):
+    if _is_continuous(values, distinct):
         return "correlation ratio", *_rank_ratio(values.rank().to_numpy(float), clusters)
     if len(distinct) > min(len(values) / 2, MAX_LEVELS):
         return "none: too many levels", np.nan, np.nan
-    return "Cramér's V", *_cramers_v(contingency(levels, clusters)[0])
+    counts, _, _ = contingency(levels, clusters)
+    return "Cramér's V", *_cramers_v(counts)
+
+
+def _is_continuous(values: pd.Series, distinct: pd.Index) -> bool:
+    if pd.api.types.is_datetime64_any_dtype(values):
+        return True
+    if not pd.api.types.is_numeric_dtype(values):
+        return False
+    has_fractions = (distinct.to_numpy(float) % 1 != 0).any()
+    return bool(has_fractions or len(distinct) > MAX_CODED_LEVELS)
 
 
 def _cramers_v(counts: Array) -> tuple[float, float]:
     """With Bergsma's correction, without which many small groups look linked by chance."""
-    test, n = stats.chi2_contingency(counts, correction=False), counts.sum()
-    excess = np.maximum(test.statistic / n - test.dof / (n - 1), 0)
-    rows, columns = (size - 1 - (size - 1) ** 2 / float(n - 1) for size in counts.shape)
-    return float(np.sqrt(excess / (min(rows, columns) + 1e-12)).clip(0, 1)), float(test.pvalue)
+    test = stats.chi2_contingency(counts, correction=False)
+    n = counts.sum()
+    phi_squared = np.maximum(test.statistic / n - test.dof / (n - 1), 0)
+    corrected_dofs = [size - 1 - (size - 1) ** 2 / float(n - 1) for size in counts.shape]
+    strength = np.sqrt(phi_squared / (min(corrected_dofs) + 1e-12))
+    return float(strength.clip(0, 1)), float(test.pvalue)
 
 
 def _rank_ratio(ranks: Array, clusters: Array) -> tuple[float, float]:

@@ -1,5 +1,7 @@
 """Plots of a fit's numbers: weights, the evidence for k, convergence, scores."""
 
+from math import ceil
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
@@ -14,13 +16,27 @@ from viewfuse.metrics import contingency
 from viewfuse.report.style import ACCENT, FAINT, INK, axes, colour_bar, name_ticks
 from viewfuse.selection.search import Search
 
-MAX_WRITTEN_SIDE = 16
-MAX_TICKS = 40
+MAX_WRITTEN_SIDE = 16  # bounds the confusion matrices whose cells have room for their counts
+MAX_TICKS = 40  # bounds the labels on an axis, so that they do not overlap
 
 
 def view_weights(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     """A bar for the weight of each view.
 
+    Parameters
+    ----------
+    model : fitted estimator
+        Any of viewfuse's methods.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
     >>> from viewfuse import ViewFuse, datasets
     >>> len(view_weights(ViewFuse(3).fit(datasets.make_views(90, 3))).patches)
     3
@@ -38,6 +54,20 @@ def view_weights(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
 def k_curve(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     """The evidence for each number of clusters, with the choice and the runner-up marked.
 
+    Parameters
+    ----------
+    model : fitted estimator
+        Fitted with `n_clusters="auto"`.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
     >>> from viewfuse import ViewFuse, datasets
     >>> k_curve(ViewFuse().fit(datasets.make_views(150, 3))).get_xlabel()
     'number of clusters'
@@ -68,6 +98,20 @@ def k_curve(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
 def convergence(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     """The objective of a published method after each iteration.
 
+    Parameters
+    ----------
+    model : fitted estimator
+        One with an `objective_`: `MVDALENMF`, `LRELAMVSC` or `MVCGE`.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
     >>> from viewfuse import LRELAMVSC, datasets
     >>> convergence(LRELAMVSC(3).fit(datasets.make_views(90, 3))).get_ylabel()
     'objective'
@@ -87,22 +131,39 @@ def convergence(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
 def confusion(truth: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Known classes against clusters, ordered so that the best matches form the diagonal.
 
+    Parameters
+    ----------
+    truth : (n_samples,) array
+        Known classes. Samples marked None or NaN are left out.
+    labels : (n_samples,) array
+        Each sample's cluster.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
     >>> ax = confusion(["b", "b", "a"], [0, 0, 1])
     >>> [tick.get_text() for tick in ax.get_yticklabels()]
     ['b', 'a']
     """
     counts, classes, clusters = contingency(truth, labels)
-    place = counts.argmax(axis=1) + 0.5  # a class without a match follows its main cluster
+    position = counts.argmax(axis=1) + 0.5  # a class without a match follows its main cluster
     matched, partners = linear_sum_assignment(counts, maximize=True)
-    place[matched] = partners
-    order = np.argsort(place, kind="stable")
-    counts, classes = counts[order], classes[order]
+    position[matched] = partners
+    order = np.argsort(position, kind="stable")
+    counts = counts[order]
+    classes = classes[order]
     shares = counts / counts.sum(axis=1, keepdims=True)
 
     ax = axes(ax, 5.4, 4.4)
     image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     for axis, names, most in [(ax.yaxis, classes, MAX_TICKS), (ax.xaxis, clusters, MAX_TICKS // 2)]:
-        shown = np.arange(0, len(names), -(-len(names) // most))
+        shown = np.arange(0, len(names), ceil(len(names) / most))
         name_ticks(axis, names[shown], shown, size=9 if len(shown) <= MAX_WRITTEN_SIDE else 7)
     if max(counts.shape) <= MAX_WRITTEN_SIDE:
         size = min(9.0, 330 / len(clusters) / len(str(counts.max())))
@@ -121,6 +182,22 @@ def sensitivity(search: Search, parameter: str | None = None, *, ax: Axes | None
 
     Each setting is a dot, and a line joins the best ones.
 
+    Parameters
+    ----------
+    search : Search
+        The outcome of `viewfuse.search`.
+    parameter : str, optional
+        A parameter of its grid.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
     >>> from viewfuse import MVCGE, datasets, search
     >>> found = search(MVCGE(3), datasets.make_views(90, 3), {"n_neighbors": [5, 12]})
     >>> sensitivity(found).get_ylabel()
@@ -129,11 +206,11 @@ def sensitivity(search: Search, parameter: str | None = None, *, ax: Axes | None
     parameter = next(iter(search.best_params)) if parameter is None else parameter
     one_of(*search.best_params).check("parameter", parameter)
     values = [str(value) for value in search.grid[parameter]]
-    places = np.array([values.index(str(setting[parameter])) for setting in search.settings])
+    positions = np.array([values.index(str(setting[parameter])) for setting in search.settings])
     scores = search.table[search.chosen_by]
-    best = scores.groupby(places).max()
+    best = scores.groupby(positions).max()
     ax = axes(ax)
-    ax.plot(places, scores, "o", color=FAINT, markersize=4)
+    ax.plot(positions, scores, "o", color=FAINT, markersize=4)
     ax.plot(best.index, best, "o-", color=ACCENT)
     name_ticks(ax.xaxis, values)
     measure = f"{search.chosen_by} (tuned on labels)" if search.used_labels else "label-free score"

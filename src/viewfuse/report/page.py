@@ -20,6 +20,7 @@ from viewfuse.report.findings import Findings
 from viewfuse.report.samples import MAP_ROWS, heat_map_height, shown_markers
 from viewfuse.report.style import INK, EditableFigure
 
+# These bound the length of the page.
 MAX_HEAT_MAPS = 6
 MAX_MARKER_COLUMNS = 4
 LISTED_SAMPLES = 8
@@ -63,7 +64,8 @@ def render(findings: Findings, summary: wording.Summary) -> str:
 
 
 def _pictures(findings: Findings) -> dict[str, str]:
-    model, truth = findings.model, findings.views.truth
+    model = findings.model
+    truth = findings.views.truth
     pictures = {
         "map": _picture(partial(plots.embedding, model), 6.2, 5.0),
         "graph": _picture(partial(plots.consensus_graph, model), 5.2, 4.0),
@@ -91,14 +93,16 @@ def _heat_maps(findings: Findings, names: list[str]) -> dict[str, str]:
 
 def _picture(plot: Callable[..., Any], width: float, height: float) -> str:
     """An SVG image as a data address. Inside an <img>, nothing in it can run or clash."""
-    figure, file = EditableFigure((width, height), layout="constrained"), BytesIO()
+    figure = EditableFigure((width, height), layout="constrained")
+    file = BytesIO()
     plot(ax=figure.add_subplot())
     figure.savefig(file, format="svg", dpi=170, metadata={"Date": None})
     return "data:image/svg+xml;base64," + b64encode(file.getvalue()).decode()
 
 
 def _doubtful_samples(findings: Findings) -> dict[str, list[dict[str, Any]]]:
-    model, views = findings.model, findings.views
+    model = findings.model
+    views = findings.views
 
     def highest(scores: Array) -> list[dict[str, Any]]:
         rows = np.argpartition(-scores, min(LISTED_SAMPLES, len(scores) - 1))[:LISTED_SAMPLES]

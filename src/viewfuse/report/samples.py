@@ -25,10 +25,21 @@ from viewfuse.report.tsne import map_points
 from viewfuse.report.wording import printable
 from viewfuse.selection.stability import check_has_labels, fitted_views
 
-MAP_ROWS, HEAT_ROWS, GRAPH_ROWS, GRAPH_PIXELS = 4000, 600, 3000, 250
-MARKER_ROWS, MARKERS_PER_CLUSTER, MAX_MARKED_CLUSTERS = 24, 8, 100
+# These bound the time to draw a plot, and the size of its file.
+MAP_ROWS = 4000
+HEAT_ROWS = 600
+GRAPH_ROWS = 3000
+GRAPH_PIXELS = 250
+# These are tuned, for legibility.
+MIN_GRAPH_PIXELS = 90
+SAMPLES_PER_PIXEL = 4
+GRAPH_NEIGHBOURS = 15
+MARKER_ROWS = 24
+MARKERS_PER_CLUSTER = 8
+MAX_MARKED_CLUSTERS = 100
 Z_LIMIT = 2.5
-MAX_NUMBERED, NUMBER_RADIUS = 150, 0.04  # the radius is a share of the map
+MAX_NUMBERED = 150
+NUMBER_RADIUS = 0.04  # as a share of the map
 
 
 def embedding(
@@ -40,9 +51,18 @@ def embedding(
 
     Parameters
     ----------
+    model : fitted estimator
+        Any of viewfuse's methods.
     colour : (n_samples,) array, optional
         Floats, such as `model.confidence_`, or categories, such as known labels. By default the
         clusters.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -59,16 +79,18 @@ def embedding(
         )
     ax = axes(ax, 5.6, 5.0)
     rows = stratified_rows(Views([model.embedding_]), model.labels_, MAP_ROWS)
-    places, labels = map_points(model.embedding_[rows]), model.labels_[rows]
+    positions = map_points(model.embedding_[rows])
+    labels = model.labels_[rows]
     size = float(np.clip(16_000 / len(rows), 5, 36))
     dots: dict[str, Any] = {"s": size, "linewidths": 0, "rasterized": len(rows) > 500}
     if colour is None:
-        ax.scatter(places[:, 0], places[:, 1], c=cluster_colours(labels), **dots)
+        ax.scatter(positions[:, 0], positions[:, 1], c=cluster_colours(labels), **dots)
     elif (values := np.asarray(colour)[rows]).dtype.kind == "f":
-        colour_bar(ax, ax.scatter(places[:, 0], places[:, 1], c=values, cmap="viridis", **dots), "")
+        scatter = ax.scatter(positions[:, 0], positions[:, 1], c=values, cmap="viridis", **dots)
+        colour_bar(ax, scatter, "")
     else:
-        _scatter_categories(ax, places, values, dots)
-    _number_clusters(ax, places, labels)
+        _scatter_categories(ax, positions, values, dots)
+    _number_clusters(ax, positions, labels)
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
     return ax
@@ -86,12 +108,21 @@ def markers(
 
     Parameters
     ----------
-    X
+    model : fitted estimator
+        Any of viewfuse's methods.
+    X : Views, or sequence of tables
         The data that the model was fitted on. About 600 samples are shown.
     view : str, optional
-        By default the first.
+        The name of the view; by default the first.
     table : DataFrame, optional
         The outcome of `viewfuse.markers`, if it is at hand.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -134,7 +165,8 @@ def markers(
 def shown_markers(table: pd.DataFrame, view: str) -> pd.DataFrame:
     """The strongest few of each cluster. A feature is shown once, with its best cluster."""
     own = table[(table["view"] == view) & (table["cluster"] < MAX_MARKED_CLUSTERS)]
-    count = int(np.clip(MARKER_ROWS // max(own["cluster"].nunique(), 1), 1, MARKERS_PER_CLUSTER))
+    n_clusters = max(own["cluster"].nunique(), 1)
+    count = int(np.clip(MARKER_ROWS // n_clusters, 1, MARKERS_PER_CLUSTER))
     best = own.sort_values("effect_size", ascending=False, kind="stable").drop_duplicates("column")
     return best.groupby("cluster").head(count).sort_values("cluster", kind="stable")
 
@@ -148,6 +180,18 @@ def consensus_graph(model: MultiViewClustering, *, ax: Axes | None = None) -> Ax
 
     For `MVCGE` this is its learned graph, and otherwise the neighbour graph of the embedding.
 
+    Parameters
+    ----------
+    model : fitted estimator
+        Any of viewfuse's methods.
+    ax : matplotlib Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+
     Examples
     --------
     >>> from viewfuse import MVCGE, datasets
@@ -156,11 +200,15 @@ def consensus_graph(model: MultiViewClustering, *, ax: Axes | None = None) -> Ax
     """
     check_has_labels(model)
     if hasattr(model, "graph_"):
-        graph, labels = model.graph_, model.labels_[model.sample_indices_]
+        graph = model.graph_
+        labels = model.labels_[model.sample_indices_]
     else:
         rows = stratified_rows(Views([model.embedding_]), model.labels_, GRAPH_ROWS)
-        graph, labels = adaptive_graph(*neighbours(model.embedding_[rows], 16)), model.labels_[rows]
-    n, size = len(labels), min(len(labels), max(len(labels) // 4, 90), GRAPH_PIXELS)
+        graph = adaptive_graph(*neighbours(model.embedding_[rows], GRAPH_NEIGHBOURS + 1))
+        labels = model.labels_[rows]
+    n = len(labels)
+    wanted_pixels = int(np.clip(n // SAMPLES_PER_PIXEL, MIN_GRAPH_PIXELS, GRAPH_PIXELS))
+    size = min(wanted_pixels, n)
     order = np.lexsort((np.random.default_rng(0).random(n), labels))
     pixels = sparse.csr_array((np.ones(n), (np.arange(n) * size // n, order)), shape=(size, n))
     density = as_dense(pixels @ abs(graph) @ pixels.T)
@@ -174,9 +222,10 @@ def consensus_graph(model: MultiViewClustering, *, ax: Axes | None = None) -> Ax
     return ax
 
 
-def _scatter_categories(ax: Axes, places: Array, values: Array, dots: dict[str, Any]) -> None:
-    names, codes = numbered(np.where(pd.isna(values), "unknown", values.astype(str)), len(values))
-    ax.scatter(places[:, 0], places[:, 1], c=cluster_colours(codes), **dots)
+def _scatter_categories(ax: Axes, positions: Array, values: Array, dots: dict[str, Any]) -> None:
+    texts = np.where(pd.isna(values), "unknown", values.astype(str))
+    names, categories = numbered(texts, len(values))
+    ax.scatter(positions[:, 0], positions[:, 1], c=cluster_colours(categories), **dots)
     if len(names) <= 30:
         keys = [ax.scatter([], [], color=colour) for colour in cluster_colours(range(len(names)))]
         legend = ax.legend(keys, names, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
@@ -184,16 +233,16 @@ def _scatter_categories(ax: Axes, places: Array, values: Array, dots: dict[str, 
             text.set(text=printable(text.get_text(), 28), parse_math=False, usetex=False)
 
 
-def _number_clusters(ax: Axes, places: Array, labels: Array) -> None:
+def _number_clusters(ax: Axes, positions: Array, labels: Array) -> None:
     """A number stands on a wide cluster, and just above one that it would hide."""
     clusters = np.unique(labels)[:MAX_NUMBERED]
     size = 10 if len(clusters) <= 30 else 7
     style: dict[str, Any] = {"size": size, "ha": "center", "color": INK, "weight": "bold"}
     box = {"boxstyle": "round,pad=0.2,rounding_size=0.5", "fc": "white", "lw": 0, "alpha": 0.85}
-    extent = np.maximum(np.ptp(places, axis=0), 1e-9)
+    extent = np.maximum(np.ptp(positions, axis=0), 1e-9)
     for cluster in clusters:
-        members = places[labels == cluster]
-        # A member, because the median of a cluster in two pieces may lie between them.
+        members = positions[labels == cluster]
+        # A member, because the median of a cluster in two parts may lie between them.
         middle = members[np.abs(members - np.median(members, axis=0)).sum(axis=1).argmin()]
         distances = np.linalg.norm((members - middle) / extent, axis=1)
         if np.median(distances) > NUMBER_RADIUS:
@@ -208,11 +257,13 @@ def _cluster_strip(ax: Axes, labels: Array, width: int, height: float, lines: bo
     clusters, sizes = np.unique(labels, return_counts=True)
     edges = np.r_[0, sizes.cumsum()] * width / len(labels) - 0.5
     where = ax.get_xaxis_transform()
-    spans, colours = list(zip(edges, np.diff(edges), strict=False)), cluster_colours(clusters)
+    spans = list(zip(edges, np.diff(edges), strict=False))
+    colours = cluster_colours(clusters)
     ax.broken_barh(spans, (-1.2 * height, height), color=colours, transform=where, clip_on=False)
     if lines and len(clusters) <= 30:
         ax.vlines(edges[1:-1], 0, 1, transform=where, color="white", linewidth=1)
-    middles, named = (edges[:-1] + edges[1:]) / 2, [0]
+    middles = (edges[:-1] + edges[1:]) / 2
+    named = [0]
     step = 1 if len(clusters) <= 20 else 5 if len(clusters) <= 60 else 10
     for at in range(step, len(clusters), step):  # numbers that would collide are left out
         if middles[at] - middles[named[-1]] > width * 0.022 * len(str(clusters[at])):

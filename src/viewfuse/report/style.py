@@ -24,8 +24,10 @@ _PALETTE = to_rgba_array(
 )[:, :3]
 _COLOURS = np.vstack([_PALETTE, 0.6 * _PALETTE, 0.45 + 0.55 * _PALETTE])
 _EDITABLE_TEXT: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
-INK, FAINT, ACCENT = "#27303b", "#b4bcc6", "#2c5f8f"
-NAME_LENGTH = 28
+INK = "#27303b"
+FAINT = "#b4bcc6"
+ACCENT = "#2c5f8f"
+NAME_LENGTH = 28  # bounds the room that a tick label takes
 
 
 def cluster_colours(clusters: ArrayLike) -> Array:
@@ -33,6 +35,18 @@ def cluster_colours(clusters: ArrayLike) -> Array:
 
     After ten clusters the colours return darker, then lighter; plots also print the numbers.
 
+    Parameters
+    ----------
+    clusters : (n,) int array
+        Cluster numbers.
+
+    Returns
+    -------
+    (n, 3) array
+        Red, green and blue, from 0 to 1.
+
+    Examples
+    --------
     >>> cluster_colours([0, 1, 0]).shape
     (3, 3)
     """
@@ -51,6 +65,26 @@ def save(plot: Axes | Figure, path: str | PathLike[str], **options: Any) -> None
     """Save any figure, or the figure of some axes, with text that PDF and SVG editors can change.
 
     Figures that the plot functions made themselves do the same in their own `savefig`.
+
+    Parameters
+    ----------
+    plot : matplotlib Axes or Figure
+        What to save.
+    path : str or path
+        The file, whose suffix sets the format. An existing one is replaced.
+    **options
+        Passed to `Figure.savefig`.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from viewfuse import plots
+    >>> with TemporaryDirectory() as folder:
+    ...     save(plots.confusion(["a", "b"], [0, 1]), f"{folder}/confusion.pdf")
     """
     figure: Any = plot.figure
     with mpl.rc_context(_EDITABLE_TEXT):

@@ -10,10 +10,10 @@ MEASURES = {
     "purity": "Purity",
     "f_score": "F-score",
 }
-STRONG_LINK = 0.5
-SIGNIFICANT = 0.01
-UNSTABLE = 0.6
-MAX_LISTED = 8
+STRONG_LINK = 0.5  # tuned: the strength from which a covariate gets a caution
+SIGNIFICANT = 0.01  # and the p-value below which it does
+UNSTABLE = 0.6  # tuned: the mean Jaccard index below which a cluster gets one
+MAX_LISTED = 8  # bounds the names in a sentence
 
 Summary = dict[str, Any]
 
@@ -23,7 +23,9 @@ def printable(name: Any, limit: int | None = None) -> str:
     text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(name))
     if limit is None or len(text) <= limit:
         return text
-    return f"{text[: limit - limit // 3 - 1]}…{text[-(limit // 3) :]}"
+    tail = limit // 3
+    head = limit - tail - 1
+    return f"{text[:head]}…{text[-tail:]}"
 
 
 def counted(count: int, thing: str) -> str:
@@ -32,8 +34,10 @@ def counted(count: int, thing: str) -> str:
 
 def listed(items: list[Any]) -> str:
     words = [printable(item, 40) for item in items[:MAX_LISTED]]
-    words += [f"{len(items) - MAX_LISTED} more"] * (len(items) > MAX_LISTED)
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+    if len(items) > MAX_LISTED:
+        words.append(f"{len(items) - MAX_LISTED} more")
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def lacks_structure(summary: Summary) -> bool:
@@ -64,7 +68,8 @@ def cautions(summary: Summary) -> list[str]:
     found = []
     if lacks_structure(summary):
         found.append(
-            f"The data looks like one cloud. The {summary['n_clusters']} clusters are one way "
+            "The data is no more clustered than a Gaussian null reference. "
+            f"The {summary['n_clusters']} clusters are one way "
             "to split it, and are not evidence of distinct groups."
         )
     followed = [
