@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
-from scipy.special import entr
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score, rand_score
 
 from viewfuse._runtime.types import Array
 from viewfuse.errors import InputError
@@ -35,19 +35,20 @@ def score(truth: ArrayLike, labels: ArrayLike) -> dict[str, float]:
     >>> score(["a", "a", "b", "b", None], [1, 1, 0, 1, 0])["accuracy"]
     0.75
     """
-    counts = contingency(truth, labels)[0].astype(float)
+    counts, _, _ = contingency(truth, labels)
     n = counts.sum()
-    classes, clusters = counts.sum(axis=1), counts.sum(axis=0)
-    entropies = _entropy(classes) + _entropy(clusters)
-    both, in_class, in_cluster, pairs = map(_pairs, (counts, classes, clusters, n))
-    chance = in_class * in_cluster / max(pairs, 1)
+    # scikit-learn takes labels, so give it one pair of numbers for each counted sample.
+    rows, columns = np.nonzero(counts)
+    classes = np.repeat(rows, counts[rows, columns])
+    clusters = np.repeat(columns, counts[rows, columns])
+    matched = counts[linear_sum_assignment(counts, maximize=True)]
     return {
-        "accuracy": _ratio(counts[linear_sum_assignment(counts, maximize=True)].sum(), n),
-        "nmi": min(max(_ratio(2 * (entropies - _entropy(counts)), entropies), 0.0), 1.0),
-        "ari": _ratio(both - chance, (in_class + in_cluster) / 2 - chance),
-        "rand": _ratio(pairs + 2 * both - in_class - in_cluster, pairs),
-        "purity": _ratio(counts.max(axis=0).sum(), n),
-        "f_score": _ratio(2 * both, in_class + in_cluster),
+        "accuracy": float(matched.sum() / n),
+        "nmi": float(normalized_mutual_info_score(classes, clusters)),
+        "ari": float(adjusted_rand_score(classes, clusters)),
+        "rand": float(rand_score(classes, clusters)),
+        "purity": float(counts.max(axis=0).sum() / n),
+        "f_score": _pairwise_f_score(counts),
     }
 
 
@@ -122,14 +123,13 @@ def is_known(truth: Array) -> Array:
     return np.asarray(pd.notna(truth))
 
 
-def _entropy(counts: Array) -> float:
-    return float(entr(counts / counts.sum()).sum())
+def _pairwise_f_score(counts: Array) -> float:
+    same_class = _pairs(counts.sum(axis=1))
+    same_cluster = _pairs(counts.sum(axis=0))
+    if same_class + same_cluster == 0:  # both put every sample alone, so they agree
+        return 1.0
+    return 2 * _pairs(counts) / (same_class + same_cluster)
 
 
 def _pairs(counts: Array) -> float:
-    return float((counts * (counts - 1)).sum() / 2)
-
-
-def _ratio(part: float, whole: float) -> float:
-    """A zero `whole` means that two trivial partitions are the same."""
-    return float(part / whole) if whole else 1.0
+    return float((counts * (counts - 1.0)).sum() / 2)

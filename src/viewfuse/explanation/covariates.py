@@ -87,9 +87,9 @@ def _cramers_v(counts: Array) -> tuple[float, float]:
 
 
 def _rank_ratio(ranks: Array, clusters: Array) -> tuple[float, float]:
-    sizes, centred = np.bincount(clusters), ranks - ranks.mean()
-    n, k = len(ranks), int(np.count_nonzero(sizes))
-    explained = (np.bincount(clusters, centred) ** 2 / np.maximum(sizes, 1)).sum()
-    statistic = (n - 1) * explained / (centred @ centred)
-    excess = max(statistic - (k - 1), 0) / max(n - k, 1)
-    return float(np.sqrt(excess)), float(stats.chi2.sf(statistic, k - 1))
+    """The correlation ratio of the ranks, from the Kruskal-Wallis statistic less its null mean."""
+    groups = [group.to_numpy() for _, group in pd.Series(ranks).groupby(clusters)]
+    test = stats.kruskal(*groups)
+    excess = max(test.statistic - (len(groups) - 1), 0)
+    eta_squared = excess / max(len(ranks) - len(groups), 1)
+    return float(np.sqrt(eta_squared)), float(test.pvalue)
