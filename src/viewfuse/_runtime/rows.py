@@ -81,6 +81,14 @@ def take_rows(table: Table, rows: Array) -> Table:
     return in_file_order[np.argsort(order)]
 
 
+def sample_rows(table: Table, size: int) -> Table:
+    """`size` rows drawn with a fixed seed, in their own order; all rows if there are no more."""
+    n = table.shape[0]
+    if n <= size:
+        return table
+    return table[np.sort(np.random.default_rng(0).choice(n, size, replace=False))]
+
+
 def _blocks(tables: tuple[Table, ...], block_rows: int | None) -> list[slice]:
     n = tables[0].shape[0]
     if block_rows is None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from viewfuse._runtime.compilation import compiled
+from viewfuse._runtime.rows import sample_rows
 from viewfuse._runtime.types import Array, Sparse
 from viewfuse.cluster.kmeans import lloyd
 
@@ -31,12 +32,12 @@ class _Edges(NamedTuple):
 
 
 def agglomerate(graph: Sparse, points: Array, counts: Sequence[int]) -> Iterator[Array]:
-    """Yield a partition for each of the descending `counts`. Rows must come in random order.
+    """Yield a partition for each of the descending `counts`.
 
     The first groups are the clusters of a rough k-means on `points`.
     """
     n_groups = _first_group_count(len(points), counts[0])
-    labels, _ = lloyd(points, points[:n_groups].copy(), LLOYD_ITERATIONS)
+    labels, _ = lloyd(points, sample_rows(points, n_groups).copy(), LLOYD_ITERATIONS)
     unsigned_labels = labels.view(np.uint32)
     edges = _Edges(graph.indptr.astype(np.uint64), graph.indices.astype(np.uint32), graph.data)
     degrees = graph.sum(axis=1).astype(float)

@@ -7,6 +7,7 @@ so that they go side by side.
 import numpy as np
 
 from viewfuse._runtime.compilation import compiled
+from viewfuse._runtime.rows import sample_rows
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array
 
@@ -20,13 +21,10 @@ MIN_SEEDING_ROWS_PER_CLUSTER = 20  # tuned
 def kmeans(
     points: Array, k: int, rng: np.random.Generator, restarts: int = 10, max_iter: int = 100
 ) -> Array:
-    """The labels of the best of several runs from greedy k-means++ seeds.
-
-    Rows must come in random order, since the first ones supply the seeds.
-    """
+    """The labels of the best of several runs from greedy k-means++ seeds."""
     points = np.ascontiguousarray(points - points.mean(axis=0), np.float32)
     n_candidates = max(MIN_SEEDING_ROWS_PER_CLUSTER * k, SEEDING_BUDGET // k)
-    candidates = points[:n_candidates]
+    candidates = sample_rows(points, n_candidates)
     columns = np.ascontiguousarray(candidates.T)
 
     def run(draws: Array) -> tuple[Array, float]:

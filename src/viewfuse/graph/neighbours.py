@@ -8,6 +8,7 @@ from viewfuse._linalg.distances import nearest
 from viewfuse._linalg.eigen import principal_axes
 from viewfuse._linalg.products import project
 from viewfuse._linalg.top_k import largest
+from viewfuse._runtime.rows import sample_rows
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Table
 from viewfuse.graph.affinity import from_lists
@@ -24,7 +25,7 @@ TRAINING_ITERATIONS = 3  # tuned, likewise
 def neighbours(points: Table, count: int) -> tuple[Array, Array]:
     """Indices and squared distances of each row's nearest other rows, nearest first.
 
-    Rows must come in random order. A small table may have fewer than `count` to give.
+    A small table may have fewer than `count` to give.
     """
     n = points.shape[0]
     count = min(count, n - 1)
@@ -44,7 +45,7 @@ def neighbours(points: Table, count: int) -> tuple[Array, Array]:
 
 def _reduced(points: Table) -> Array:
     """The L2-normalised projection of a sparse table on its principal axes."""
-    sample = points[:EXACT_ROWS]
+    sample = sample_rows(points, EXACT_ROWS)
     _, axes = principal_axes(sample, SPARSE_AXES, np.random.default_rng(0), sample.mean(axis=0))
     return unit_rows(project(points, axes))
 
@@ -61,7 +62,7 @@ def _search_cells(points: Array, count: int) -> tuple[Array, Array]:
     scores = np.full((nearest_cells.size, count), -np.inf, np.float32)
 
     def search(cell: int) -> None:
-        rows = members[cell][:MAX_CELL_ROWS]
+        rows = sample_rows(members[cell], MAX_CELL_ROWS)
         if len(rows) == 0:
             return
         probes = probes_by_cell[cell]
@@ -83,8 +84,8 @@ def _search_cells(points: Array, count: int) -> tuple[Array, Array]:
 
 def _centroids(points: Array, n_cells: int) -> Array:
     """A few steps of Lloyd's algorithm on a sample."""
-    sample = points[: TRAINING_ROWS_PER_CELL * n_cells]
-    centroids = sample[:n_cells]
+    sample = sample_rows(points, TRAINING_ROWS_PER_CELL * n_cells)
+    centroids = sample_rows(sample, n_cells)
     for _ in range(TRAINING_ITERATIONS):
         cells, _ = nearest(sample, centroids, 1)
         sizes = np.bincount(cells.ravel())

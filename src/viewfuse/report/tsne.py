@@ -24,7 +24,7 @@ MAX_STEP = 3.0
 
 
 def map_points(points: Array, seed: int = 0) -> Array:
-    """(n, 2) positions that keep neighbours together. Rows must come in random order."""
+    """(n, 2) positions that keep neighbours together."""
     n = len(points)
     with claim_cores():
         n_neighbours = min(NEIGHBOURS, n // 4 + 2)
