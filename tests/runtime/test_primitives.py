@@ -113,6 +113,17 @@ def test_nested_tasks_keep_their_order_and_the_thread_limit():
     assert most <= 2
 
 
+def test_a_nested_call_stays_on_the_thread_of_its_task():
+    def leaf(_):
+        np.linalg.eigh(np.eye(100) + 1)
+        return threading.get_ident()
+
+    with threadpool_limits(2):  # the empty task frees a thread, which must not join in
+        _, threads = in_parallel(lambda size: set(in_parallel(leaf, range(size))), [0, 200])
+        threads_too, _ = in_parallel(lambda size: set(in_parallel(leaf, range(size))), [200, 0])
+    assert len(threads) == len(threads_too) == 1
+
+
 def test_a_failing_task_cancels_those_not_yet_started():
     started = []
 

@@ -9,9 +9,9 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import count
 from typing import Any, TypeVar
@@ -21,6 +21,8 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_is_in_task = ContextVar("is_in_task", default=False)
 
 
 @cache
@@ -41,9 +43,9 @@ class _Cores:
         with self._lock:
             if not self._users:
                 threads = [library["num_threads"] for library in _blas().info()]
-                size = min(threads, default=os.cpu_count() or 1)
-                self.idle = threading.Semaphore(size - 1)  # the caller is at work too
-                self.pool = ThreadPoolExecutor(64 * size)  # `idle` is the limit that binds
+                n_threads = min(threads, default=os.cpu_count() or 1)
+                self.n_workers = n_threads - 1  # the caller is at work too
+                self.pool = ThreadPoolExecutor(max(self.n_workers, 1))
                 self._limit = _blas().limit(limits=1)
             self._users += 1
         try:
@@ -60,50 +62,36 @@ claim_cores = _Cores().claim
 
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Apply `function` to each item. Idle cores join in, also when calls are nested."""
+    """Apply `function` to each item, on all cores. A call from within a task runs inline."""
     tasks = list(items)
-    if len(tasks) < 2:
+    if len(tasks) < 2 or _is_in_task.get():
         return list(map(function, tasks))
+    results: list[Any] = [None] * len(tasks)
+    turns = count()
+    is_over = threading.Event()
+
+    def work() -> None:
+        _is_in_task.set(True)
+        try:
+            while not is_over.is_set() and (turn := next(turns)) < len(tasks):
+                results[turn] = function(tasks[turn])
+        finally:
+            is_over.set()  # every task has been taken, or one has failed
+
     with claim_cores() as cores:
-        return _Job(function, tasks, cores).run()
+        n_workers = min(cores.n_workers, len(tasks) - 1)
+        workers = [cores.pool.submit(copy_context().run, work) for _ in range(n_workers)]
+        try:
+            copy_context().run(work)
+        finally:
+            # One that is still queued behind another caller's work has nothing left to do.
+            started = [worker for worker in workers if not worker.cancel()]
+            wait(started)
+    for worker in started:
+        worker.result()  # raises what it raised
+    return results
 
 
 def side_by_side(*tasks: Callable[[], Any]) -> list[Any]:
     """The results of tasks that do not depend on each other."""
     return in_parallel(operator.call, tasks)
-
-
-class _Job:
-    def __init__(self, function: Callable[[Any], Any], tasks: list[Any], cores: _Cores) -> None:
-        self._function, self._tasks, self._cores = function, tasks, cores
-        self._results: list[Any] = [None] * len(tasks)
-        self._helpers: list[Future[None]] = []
-        self._turns, self._is_over = count(), False
-
-    def run(self) -> list[Any]:
-        try:
-            self._work()
-        finally:
-            if not all(helper.done() for helper in self._helpers):
-                self._cores.idle.release()  # while this thread waits, another may have its core
-                for helper in self._helpers:
-                    helper.exception()
-                self._cores.idle.acquire()
-        for helper in self._helpers:
-            helper.result()
-        return self._results
-
-    def _work(self) -> None:
-        try:
-            while not self._is_over and (turn := next(self._turns)) < len(self._tasks):
-                if turn + 1 < len(self._tasks) and self._cores.idle.acquire(blocking=False):
-                    self._helpers.append(self._cores.pool.submit(copy_context().run, self._help))
-                self._results[turn] = self._function(self._tasks[turn])
-        finally:
-            self._is_over = True  # every task has been taken, or one has failed
-
-    def _help(self) -> None:
-        try:
-            self._work()
-        finally:
-            self._cores.idle.release()
