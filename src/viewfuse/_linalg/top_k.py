@@ -8,7 +8,7 @@ from viewfuse._runtime.compilation import compiled
 from viewfuse._runtime.types import Array
 
 LANE_GROUP = 32  # derived: lanes come in multiples of what a few SIMD registers hold
-# Tuned. More lanes are shorter to scan, but ranking them is quadratic. There must be `count`.
+# Tuned. More lanes are shorter to scan, but ranking them is quadratic.
 RESULTS_PER_GROUP = 12
 COLUMNS_FOR_SECOND_GROUP = 1024
 COLUMNS_PER_GROUP = 8192
@@ -31,7 +31,9 @@ def _lane_count(width: int, count: int) -> int:
     if width >= COLUMNS_FOR_SECOND_GROUP:
         wanted += 1
     fillable = ceil(width / LANE_GROUP)
-    return LANE_GROUP * min(wanted, fillable)
+    n_lanes = LANE_GROUP * min(wanted, fillable)
+    # Whatever the tuning, the compiled loop reads `count` lanes, and ranks four at a time.
+    return 4 * ceil(max(n_lanes, count) / 4)
 
 
 @compiled
