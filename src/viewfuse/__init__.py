@@ -42,7 +42,7 @@ _HOMES = {
     "explain": "report.findings",
     "load": "persistence.model_file",
     "markers": "explanation.markers",
-    "read_covariates": "io.read",
+    "read_covariates": "io.annotations",
     "read_views": "io.read",
     "save": "persistence.model_file",
     "search": "selection.search",

@@ -6,7 +6,9 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import viewfuse as vf
 from viewfuse.cli.options import Reading
@@ -106,6 +108,42 @@ def test_an_annotated_copy_is_matched_on_id(run):
     run("cluster protein.csv cells.h5ad --annotate -o out")
     copied = anndata.read_h5ad("out/annotated.h5ad").obs["viewfuse"].astype(int)
     assert_array_equal(copied, labels()[rna.index])
+
+
+def test_10x_input_is_annotated_as_h5ad(run):
+    counts = np.random.default_rng(0).poisson(np.repeat(1 + 20 * np.eye(3, 8), 20, axis=0))
+    Path("run").mkdir()
+    scipy.io.mmwrite("run/matrix.mtx", sparse.coo_array(np.vstack([counts, np.zeros((200, 8))]).T))
+    Path("run/barcodes.tsv").write_text("\n".join(f"c{row}" for row in range(260)))
+    Path("run/genes.tsv").write_text("\n".join(f"E{gene}\tg{gene}" for gene in range(8)))
+    run("cluster run -k 3 --min-counts 1 --annotate -o out")
+    run("predict out run --min-counts 1 --annotate -o later")
+    for folder in ("out", "later"):
+        copy = anndata.read_h5ad(f"{folder}/annotated.h5ad")
+        assert_array_equal(copy.X.toarray(), counts)
+        assert_array_equal(copy.obs["viewfuse"].astype(int), labels(folder)[copy.obs_names])
+        assert copy.var["gene_ids"]["g2"] == "E2"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "xena/mrna.tsv xena/mirna.tsv",
+        "cbioportal/mrna.txt cbioportal/cna.txt --covariates cbioportal/clinical.txt",
+        "featurecounts.txt",
+        "otu_table.tsv",
+        "GSE0_series_matrix.txt",
+        "geo_10x/GSM1_a_matrix.mtx.gz",
+        "atac",
+        "sorted/a.parquet sorted/b.parquet",
+        "barcodes/rna.tsv barcodes/meth.tsv --id-part 15",
+    ],
+)
+def test_the_portals_files_give_their_three_groups(run, shared, tmp_path, monkeypatch, arguments):
+    monkeypatch.chdir(shared / "cases/files")
+    run(f"cluster {arguments} -o '{tmp_path}/out'")
+    found = labels(tmp_path / "out").sort_index()
+    assert vf.metrics.score(np.arange(30) % 3, found.to_numpy())["ari"] == 1
 
 
 def test_names_stay_text_in_the_terminal(run):

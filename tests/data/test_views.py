@@ -2,6 +2,8 @@ import subprocess
 import sys
 
 import anndata
+import dask.array
+import dask.dataframe
 import mudata
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from sklearn.model_selection import train_test_split
 
 from viewfuse.data import Views, as_views
 from viewfuse.errors import InputError
+from viewfuse.methods.default.estimator import ViewFuse
 
 
 def table(*ids):
@@ -131,3 +134,32 @@ def test_anndata_is_one_view_for_each_feature_type():
     assert as_views(data).names == ("view0",)
     data.var["feature_types"] = ["RNA", "ADT", "RNA"]
     assert [list(names) for names in as_views(data).features] == [["0", "2"], ["1"]]
+
+
+@pytest.mark.parametrize("form", [sparse.csc_array, sparse.csc_matrix, sparse.coo_array])
+@pytest.mark.parametrize("chunks", [(20, 7), (20, 4)])
+def test_dask_chunks_may_be_sparse_in_any_format(form, chunks):
+    counts = np.random.default_rng(0).poisson(np.repeat(np.eye(2, 7) * 9 + 0.3, 30, axis=0))
+    lazy = dask.array.from_array(counts.astype(float), chunks).map_blocks(
+        form, meta=np.ones((0, 0))
+    )
+    expected = ViewFuse(2).fit(sparse.csr_array(counts.astype(float)))
+    assert_array_equal(ViewFuse(2).fit(lazy).labels_, expected.labels_)
+    assert as_views(lazy).tables[0].blocks[0, 0].compute().format == "csr"
+
+
+def test_dask_arrays_may_be_of_unknown_width():
+    lazy = dask.array.from_array(np.arange(12.0).reshape(3, 4), (2, 2))
+    assert_array_equal(as_views(lazy[:, lazy[0] > 0]).tables[0], np.asarray(lazy)[:, 1:])
+
+
+def test_dask_frames_join_on_their_index_and_hold_only_numbers():
+    views = as_views([table("p", "q", "r"), dask.dataframe.from_pandas(table("r", "q"), 2)])
+    assert_array_equal(views.tables[1][:, 0], [np.nan, 1, 0])
+    with pytest.raises(InputError, match="column 'site'"):
+        as_views(dask.dataframe.from_pandas(table("p", "q").assign(site="n"), 2))
+
+
+def test_columns_that_only_sound_like_ids_stay_features():
+    frame = pd.DataFrame({"cases": range(12), "donor": [1, 2] * 6, "protein": range(12)})
+    assert as_views(frame).shape == (12, 3)

@@ -1,13 +1,17 @@
 import gzip
+import re
+import zipfile
 from pathlib import Path
 
 import anndata
 import h5py
 import mudata
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 import scipy.io
+import xlwt
 import zarr
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -179,3 +183,145 @@ def test_10x_folder_has_a_view_for_each_feature_type():
     views = read_views("run")
     assert (views.names, list(views.features[0])) == (("RNA", "ADT"), list("abb"))
     assert_tables(views, A[:, :3], A[:, 3:])
+
+
+def test_xls():
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("rna")
+    for row, cells in enumerate([["id", "x", "y"], ["a", 1], ["b", 2]]):
+        for column, value in enumerate(cells):
+            sheet.write(row, column, value)
+    sheet.write_merge(1, 2, 2, 2, 7.5)
+    book.save("a.xls")
+    assert_tables(read_views("a.xls"), [[1, 7.5], [2, 7.5]])
+
+
+def workbook(*rows, merged=()):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for cells in merged:
+        book.active.merge_cells(cells)
+    book.save("a.xlsx")
+    return "a.xlsx"
+
+
+def test_merged_cells_all_have_the_value():
+    rows = [["Results"], ["id", "RNA"], [None, "x", "y"], ["a", 1, 2], ["b", None, 3], ["c", 4]]
+    merged = ["A1:C1", "A2:A3", "B2:C2", "B4:B5", "B6:C6", "A8:C8"]
+    views = read_views(workbook(*rows, [], ["Measured in March"], merged=merged))
+    assert_tables(views, [[1, 2], [1, 3], [4, 4]])
+    assert list(views.features[0]) == ["x", "y"]
+    assert any("2 merged ranges" in note for note in views.notes)
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [("=B2*2", "cell C3 has a formula"), ("#DIV/0!", "holds '#DIV/0!'")]
+)
+def test_a_formula_without_a_value_is_not_missing_data(value, message):
+    with pytest.raises(InputError, match=message):
+        read_views(workbook(["id", "x", "y"], ["a", 1, 2], ["b", 3, value], ["c", 5, 6]))
+
+
+@pytest.mark.parametrize(
+    ("stored", "value"), [("><f>B2</f><v>4</v>", 4), (' t="str"><f>B2</f><v></v>', np.nan)]
+)
+def test_a_calculated_formula_gives_its_value(stored, value):
+    path = workbook(["id", "x", "y"], ["a", 1, "=B2"], ["b", 3, 5])
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile("b.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(r"><f>B2</f><v.*?(?=</c>)", stored, old.read(name).decode()))
+    assert_tables(read_views("b.xlsx"), [[1, value], [3, 5]])
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_parquet_keeps_a_column_that_only_a_later_part_has(frame, lazy):
+    Path("parts").mkdir()
+    frame[:6][["alpha", "beta"]].to_parquet("parts/0.parquet")
+    frame[6:].to_parquet("parts/1.parquet")
+    frame.iloc[:6, 2] = np.nan
+    views = read_views("parts", lazy=lazy)
+    assert_tables(views, frame)
+    assert "'gamma'" in views.notes[0]
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_partitioned_parquet(frame, lazy):
+    frame["site"] = ["n", "s"] * 6
+    frame.to_parquet("parts", partition_cols=["site"])
+    views = read_views("parts", truth="site", lazy=lazy)
+    assert_tables(views, frame.loc[views.ids, :"gamma"])
+    assert list(views.truth) == list(frame["site"][views.ids])
+    frame.reset_index(drop=True).to_parquet("no_ids", partition_cols=["site"])
+    frame.to_csv("a.csv", index=False)
+    with pytest.raises(InputError, match="cannot be matched"):
+        read_views("no_ids", "a.csv", exclude="site", lazy=lazy)
+
+
+def records(**fields):
+    array = np.empty(len(next(iter(fields.values()))), [(name, object) for name in fields])
+    for name, items in fields.items():
+        array[name] = cell(*items)
+    return array
+
+
+@pytest.mark.parametrize(
+    "struct",
+    [
+        records(X=[A, B], name=["rna", "protein"], y=[Y, Y]),
+        records(rna=A, protein=B, label=Y),
+        cell({"X": A, "y": Y}, {"X": B, "y": Y}),
+    ],
+    ids=["one for each view", "one for each sample", "in a cell"],
+)
+def test_mat_struct_arrays(struct):
+    scipy.io.savemat("a.mat", {"data": struct})
+    views = read_views("a.mat")
+    assert_tables(views, A, B)
+    assert_array_equal(views.truth, Y)
+
+
+def test_mat_ids_lose_their_padding():
+    ids = ["a", "bbb", "cc", "d", "e", "f"]
+    scipy.io.savemat("a.mat", {"X": cell(A, B), "ids": [sample.ljust(3) for sample in ids]})
+    assert list(read_views("a.mat").ids) == ids
+
+
+@pytest.mark.parametrize("in_cell", [False, True])
+def test_mat_triplets_are_sparse_views(in_cell):
+    rng = np.random.default_rng(0)
+    tables = [rng.poisson(0.5, (30, width)) + np.eye(30, width) for width in (40, 35)]
+    tables[0][-1, -1] = tables[1][-1, -1] = 1
+    triplets = [np.column_stack([np.argwhere(t) + 1, t[t > 0]]) for t in tables]
+    scipy.io.savemat(
+        "a.mat", {"X": cell(*triplets)} if in_cell else dict(zip("pq", triplets, strict=True))
+    )
+    assert_tables(read_views("a.mat"), *tables)
+    scipy.io.savemat("b.mat", {"X": triplets[0]})
+    assert read_views("b.mat", include="X").shape == triplets[0].shape
+
+
+def test_three_features_of_whole_numbers_are_not_triplets():
+    grid = np.column_stack([np.argwhere(np.ones((6, 5))) + 1, np.arange(30)])
+    scipy.io.savemat("a.mat", {"X": cell(grid, np.ones((30, 4)))})
+    assert_tables(read_views("a.mat"), grid, np.ones((30, 4)))
+
+
+@pytest.mark.parametrize("form", ["loose", "beside a cell", "in a cell", "inverted"])
+def test_a_presence_mask_marks_absent_views(form):
+    present = np.array([[1, 1], [1, 0], [0, 1], [1, 1], [1, 1], [0, 1]])
+    a, b = A * present[:, :1], sparse.csc_array(B * present[:, 1:])
+    variables = {
+        "loose": {"p": a, "q": b, "W": present},
+        "beside a cell": {"X": cell(A, B), "index": present.T},
+        "in a cell": {"X": cell(a, b, present)},
+        "inverted": {"p": a, "q": b, "M": 1 - present},
+    }
+    scipy.io.savemat("a.mat", variables[form])
+    assert_array_equal(read_views("a.mat").present, present)
+
+
+def test_a_narrow_binary_view_is_not_a_mask():
+    flags = np.array([[1, 1], [1, 0], [0, 0], [0, 1], [1, 1], [0, 0]])
+    scipy.io.savemat("a.mat", {"p": A, "q": B, "flags": flags})
+    assert_tables(read_views("a.mat"), A, B, flags)

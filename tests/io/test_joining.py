@@ -1,11 +1,13 @@
 import json
 from pathlib import Path
 
+import dask.dataframe
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from viewfuse.data import as_views
 from viewfuse.errors import InputError
 from viewfuse.io.annotations import read_covariates
 from viewfuse.io.read import read_views
@@ -89,7 +91,8 @@ def test_columns_are_excluded_by_name(frame):
 
 
 @pytest.mark.parametrize(
-    "option", ["views", "variable", "layer", "obsm", "prefixes", "exclude", "truth", "transpose"]
+    "option",
+    ["views", "variable", "layer", "obsm", "prefixes", "exclude", "include", "truth", "transpose"],
 )
 def test_a_name_that_matches_nothing_stops(frame, option):
     frame.to_csv("a.csv")
@@ -142,3 +145,35 @@ def test_covariates_follow_the_samples(frame, write):
     assert list(found.index) == ["P-0", "P-1", "P-2"]
     assert list(found["site"].fillna("unknown")) == ["s", "unknown", "n"]
     assert_array_equal(found["age"], [np.nan, np.nan, 1.5])
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "lazy", "frames", "dask"])
+@pytest.mark.parametrize("heading", ["sample_id", "record_id", "Patient"])
+@pytest.mark.parametrize("ids", [range(700, 712), [f"x{n}" for n in range(12)]])
+def test_row_numbers_never_win_over_an_id_column(frame, form, heading, ids):
+    frame = frame.reset_index(drop=True).assign(**{heading: ids})
+    frames = [frame.sort_values("alpha"), frame[::-1].reset_index(drop=True).sort_values("beta")]
+    if form == "frames":
+        views = as_views(frames)
+    elif form == "dask":
+        views = as_views([dask.dataframe.from_pandas(f, 3, sort=False) for f in frames])
+    else:
+        suffix = "csv" if form == "csv" else "parquet"
+        for name, table in zip("ab", frames, strict=True):
+            getattr(table, f"to_{suffix}")(f"{name}.{suffix}")
+        views = read_views(f"a.{suffix}", f"b.{suffix}", lazy=form == "lazy")
+    assert list(views.ids) == list(map(str, frames[0][heading]))
+    for table in views.tables:
+        assert_array_equal(table, frames[0].drop(columns=heading))
+
+
+def test_row_numbers_that_were_saved_twice_are_no_feature(frame, write):
+    text = frame.reset_index().reset_index(names="Unnamed: 0").to_csv()
+    assert_array_equal(read_views(write(text)).tables[0], frame)
+
+
+def test_shared_whole_numbers_under_any_heading_win_over_row_numbers(frame):
+    frame.index = pd.Index(range(500, 512), name="key")
+    frame.reset_index().to_csv("a.csv")
+    frame[::-1].reset_index().to_csv("b.csv")
+    assert_array_equal(np.hstack(read_views("a.csv", "b.csv").tables), np.hstack([frame, frame]))

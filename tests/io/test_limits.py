@@ -19,7 +19,20 @@ from viewfuse.io import limits
 from viewfuse.io.read import read_views
 
 HUGE = (100_000, 100_000)
-SUFFIXES = ["csv", "csv.gz", "xlsx", "parquet", "npy", "npz", "mat", "mtx", "h5", "h5ad", "h5mu"]
+SUFFIXES = [
+    "csv",
+    "csv.gz",
+    "xlsx",
+    "xls",
+    "parquet",
+    "npy",
+    "npz",
+    "mat",
+    "mtx",
+    "h5",
+    "h5ad",
+    "h5mu",
+]
 
 
 def huge_header(file):
@@ -43,8 +56,8 @@ def huge_nested_cell():
     outer = np.empty((1, 1), object)
     outer[0, 0] = np.full((7, 9), 1.0, object)
     scipy.io.savemat("a.mat", {"x": outer})
-    content = Path("a.mat").read_bytes()
-    Path("a.mat").write_bytes(content.replace(struct.pack("2i", 7, 9), struct.pack("2i", *HUGE)))
+    content, shape = Path("a.mat").read_bytes(), struct.pack("2i", 2**28, 2**28)
+    Path("a.mat").write_bytes(content.replace(struct.pack("2i", 7, 9), shape))
 
 
 def huge_sparse_mat():

@@ -78,7 +78,7 @@ def test_patients_are_joined(inputs):
     assert len(set(views.truth)) == 3
 
 
-def test_truth_ids_show_that_cells_are_columns(inputs):
+def test_barcodes_show_that_cells_are_columns(inputs):
     table = inputs / "singlecell/protein_features_in_rows.csv"
     assert read_views(table, truth=inputs / "singlecell/protein_cell_types.csv").shape == (7865, 14)
-    assert "--transpose" in read_views(table).notes[0]
+    assert read_views(table).shape == (7865, 14)

@@ -199,3 +199,40 @@ def test_written_tables_come_back_exactly(ids, names, delimiter, data):
     views = read_views("table.csv")
     assert (list(views.ids), list(views.features[0])) == (ids, names)
     assert_array_equal(views.tables[0], values)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [("cp1251", ["Рост", "Пульс", "Возраст"]), ("shift_jis", ["身長", "体重", "年齢"])],
+)
+def test_other_code_pages(frame, write, encoding, names):
+    frame.columns = names
+    views = read_views(write(frame.to_csv(), encoding=encoding))
+    assert list(views.features[0]) == names
+    assert "--encoding" in views.notes[0]
+
+
+def test_an_encoding_can_be_named(frame, write):
+    path = write(frame.to_csv(), encoding="utf-16-le")
+    with pytest.raises(InputError, match="--encoding"):
+        read_views(path)
+    assert_array_equal(read_views(path, encoding="utf-16-le").tables[0], frame)
+    with pytest.raises(InputError, match="'typo'"):
+        read_views(path, encoding="typo")
+
+
+def test_a_tsv_is_split_at_tabs_whatever_its_cells_hold(write):
+    text = "id\tx\n" + "".join(f"a;b;c;d,e,f,{row}\t{row}\n" for row in range(20))
+    assert read_views(write(text, "a.tsv")).ids[0] == "a;b;c;d,e,f,0"
+
+
+def test_minus_is_a_value_beside_plus_and_else_missing(write):
+    views = read_views(write("id,ER,site\na,+,n\nb,-,-\nc,,s\n"))
+    assert list(views.features[0]) == ["ER=+", "ER=-", "site=n", "site=s"]
+    assert_array_equal(views.tables[0][1], [0, 1, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("gap", ["[Not Available]", "[Unknown]", "not reported", "'--"])
+def test_the_portals_words_for_missing(write, gap):
+    views = read_views(write(f"id,age,sex\na,{gap},{gap}\nb,61,f\n"))
+    assert_array_equal(views.tables[0], [[np.nan, np.nan], [61, 1]])

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import viewfuse as vf
 from viewfuse.report import folder
-from viewfuse.report.tables import check_output
+from viewfuse.report.ownership import RESULT_FILES, check_output
 
 IDS = ["=1+1", "007", "-5", "a,b", 'say "hi"', "é", *(f"s{row}" for row in range(84))]
 DATA = vf.datasets.make_views(90, 3, (2, 6), absent=0.2)
@@ -56,8 +57,8 @@ def test_samples_without_ids_count_from_0():
 
 
 def test_an_earlier_result_is_replaced_only_when_asked_and_then_wholly(model):
-    vf.write_results(model, VIEWS, OUT, title="first")
-    (OUT / "annotated.h5ad").write_text("from the first run")
+    anndata.AnnData(obs=pd.DataFrame(index=IDS)).write_h5ad("cells.h5ad")
+    vf.write_results(model, VIEWS, OUT, title="first", annotate="cells.h5ad")
     (OUT / "notes.txt").write_text("mine")
     before = contents()
     with pytest.raises(vf.InputError, match="exists already"):
@@ -66,6 +67,37 @@ def test_an_earlier_result_is_replaced_only_when_asked_and_then_wholly(model):
     vf.write_results(model, VIEWS, OUT, title="second", overwrite=True)
     assert set(contents()) == set(before) - {"annotated.h5ad"}
     assert contents()["report.html"] == b"second"
+
+
+@pytest.mark.parametrize("annotate", [None, "cells.h5ad"])
+def test_an_annotated_file_that_the_user_wrote_or_changed_stays(model, annotate):
+    anndata.AnnData(obs=pd.DataFrame(index=IDS)).write_h5ad("cells.h5ad")
+    vf.write_results(model, VIEWS, OUT, annotate=annotate)
+    (OUT / "annotated.h5ad").write_text("a week of work")
+    vf.write_results(model, VIEWS, OUT, overwrite=True)
+    with pytest.raises(vf.InputError, match="never replaced"):
+        vf.write_results(model, VIEWS, OUT, overwrite=True, annotate="cells.h5ad")
+    assert contents()["annotated.h5ad"] == b"a week of work"
+
+
+def test_predictions_replace_only_earlier_predictions(model):
+    OUT.mkdir()
+    (OUT / "report.html").write_text("mine")
+    for overwrite in (False, True):
+        summary = vf.write_predictions(model, VIEWS, OUT, overwrite=overwrite)
+    assert list(summary["files"]) == ["labels.csv"]
+    with pytest.raises(vf.InputError, match=r"report.html.*never replaced"):
+        vf.write_results(model, VIEWS, OUT, overwrite=True)
+    assert contents()["report.html"] == b"mine"
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "summary.json"])
+def test_a_file_of_the_same_name_is_not_an_earlier_result(model, name):
+    OUT.mkdir()
+    (OUT / name).write_text("{}")
+    with pytest.raises(vf.InputError, match="never replaced"):
+        vf.write_predictions(model, VIEWS, OUT, overwrite=True)
+    assert contents() == {name: b"{}"}
 
 
 def test_a_full_disk_leaves_nothing(model, monkeypatch):
@@ -97,9 +129,9 @@ def test_ctrl_c_between_two_moves_restores_the_earlier_result(model, monkeypatch
 def test_unusable_places_are_refused_in_advance():
     Path("labels.csv").write_text("the truth")
     with pytest.raises(vf.InputError, match="is an input"):
-        check_output(".", overwrite=True, inputs=["labels.csv"])
+        check_output(".", RESULT_FILES, True, inputs=["labels.csv"])
     with pytest.raises(vf.InputError, match="could not be written"):
-        check_output("labels.csv/out")
+        check_output("labels.csv/out", RESULT_FILES, False)
 
 
 def test_predictions_never_replace_a_model(model):

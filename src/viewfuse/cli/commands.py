@@ -1,7 +1,5 @@
 """The four commands."""
 
-import json
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +8,7 @@ from typer import Argument, Option
 
 import viewfuse as vf
 from viewfuse.cli.options import (
+    Annotate,
     Files,
     Fitting,
     Machine,
@@ -58,10 +57,10 @@ def viewfuse(
 def demo(output: Output = Path("viewfuse-demo"), overwrite: Overwrite = False) -> None:
     """Cluster handwritten digits from four partial views, together and each alone."""
     with session(Machine()):
-        from viewfuse.report.tables import RESULT_FILES, check_output
+        from viewfuse.report.ownership import RESULT_FILES, check_output, earlier_summary
 
-        overwrite = overwrite or _holds_demo(output)
-        check_output(output, overwrite=overwrite)
+        overwrite = overwrite or earlier_summary(output).get("title") == DEMO_TITLE
+        check_output(output, RESULT_FILES, overwrite)
         views = vf.datasets.load_digit_views()
         comparison = vf.compare(views, 10, methods=["viewfuse", "each view"])
         model = vf.ViewFuse(10).fit(views)
@@ -102,20 +101,18 @@ def cluster(
         Path | None, text("FILE", "Report how far the clusters follow batch, site and so on.")
     ] = None,
     stability: Annotated[bool, Option("--stability", help="Refit on ten subsamples.")] = False,
-    annotate: Annotated[
-        bool, Option("--annotate", help="Also write a copy of the h5ad or h5mu with the results.")
-    ] = False,
+    annotate: Annotate = False,
     overwrite: Overwrite = False,
     reading: Reading,
     machine: Machine,
 ) -> None:
     """Cluster the samples, and write labels, markers, a model and a report."""
     with session(machine) as current:
-        from viewfuse.report.tables import RESULT_FILES, check_output
+        from viewfuse.report.ownership import RESULT_FILES, check_output
 
         inputs = files + reading.paths() + ([covariates] if covariates else [])
-        check_output(output, overwrite=overwrite, inputs=inputs)
-        source = _annotated_source(files) if annotate else None
+        source, copies = _annotated_source(files) if annotate else (None, [])
+        check_output(output, [*RESULT_FILES, *copies], overwrite, inputs)
         own = pairs("--param", param)
         if weight:
             if method != "viewfuse":
@@ -123,7 +120,8 @@ def cluster(
             own["view_weights"] = pairs("--weight", names_in(weight))
         estimator = _estimator(method, own)
         views = current.read(files, reading)
-        table = None if covariates is None else vf.read_covariates(covariates, views)
+        shared = {"id_part": reading.id_part, "encoding": reading.encoding}
+        table = None if covariates is None else vf.read_covariates(covariates, views, **shared)
         estimator.set_params(**fitting.settings(views) | {"device": machine.device} | own)
         summary = vf.write_results(
             estimator.fit(views) if search is None else _search(estimator, views, search, own),
@@ -138,7 +136,7 @@ def cluster(
     from viewfuse.cli import display
 
     display.show_result(summary)
-    display.show_written(output, RESULT_FILES)
+    display.show_written(output, [*RESULT_FILES, *copies])
 
 
 @app.command()
@@ -148,24 +146,26 @@ def predict(
     files: Files,
     output: Output,
     *,
+    annotate: Annotate = False,
     overwrite: Overwrite = False,
     reading: Reading,
     machine: Machine,
 ) -> None:
     """Assign new samples to the clusters of a saved model."""
     with session(machine) as current:
-        from viewfuse.report.tables import RESULT_FILES, check_prediction_output
+        from viewfuse.report.ownership import PREDICTION_FILES, check_output
 
         model = model / "model.npz" if model.is_dir() else model
-        check_prediction_output(output, overwrite, [model, *files, *reading.paths()])
+        source, copies = _annotated_source(files) if annotate else (None, [])
+        inputs = [model, *files, *reading.paths()]
+        check_output(output, [*PREDICTION_FILES, *copies], overwrite, inputs)
         fitted = vf.load(model).set_params(device=machine.device)
-        summary = vf.write_predictions(
-            fitted, current.read(files, reading), output, overwrite=overwrite
-        )
+        views = current.read(files, reading)
+        summary = vf.write_predictions(fitted, views, output, overwrite=overwrite, annotate=source)
     from viewfuse.cli import display
 
     display.show_prediction(summary)
-    display.show_written(output, RESULT_FILES)
+    display.show_written(output, [*PREDICTION_FILES, *copies])
 
 
 @app.command()
@@ -187,11 +187,11 @@ def compare(
 ) -> None:
     """Run the four methods beside the plain baselines."""
     with session(machine) as current:
-        from viewfuse.persistence.atomic import check_folder
-        from viewfuse.report.tables import COMPARISON_FILES, write_comparison
+        from viewfuse.report.ownership import COMPARISON_FILES, check_output
+        from viewfuse.report.tables import write_comparison
 
         if output is not None:
-            check_folder(output, COMPARISON_FILES, overwrite, [*files, *reading.paths()])
+            check_output(output, COMPARISON_FILES, overwrite, [*files, *reading.paths()])
         views = current.read(files, reading)
         settings = fitting.settings(views)
         if methods:
@@ -203,7 +203,7 @@ def compare(
             write_comparison(found, views, output, overwrite=overwrite)
     from viewfuse.cli import display
 
-    subset = f" of {len(views):,}" * (len(found.labels) < len(views))
+    subset = f" of {len(views):,}" if len(found.labels) < len(views) else ""
     display.line(f"{found.n_clusters} clusters in {len(found.labels):,}{subset} samples", "bold")
     rows = found.table.reset_index()
     display.table(rows.to_dict("records"), *rows.columns)
@@ -236,15 +236,13 @@ def _search(estimator: Any, views: Any, criterion: str, fixed: dict[str, Any]) -
     return vf.search(estimator, views, truth=truth, keep=list(fixed))
 
 
-def _annotated_source(files: list[Path]) -> Path:
-    sources = [file for file in files if file.suffix.lower() in (".h5ad", ".h5mu")]
+def _annotated_source(files: list[Path]) -> tuple[Path, list[str]]:
+    """The input that `--annotate` copies, and the name of the copy."""
+    from viewfuse.report.scverse import annotated_names, can_annotate
+
+    sources = list(filter(can_annotate, files))
     if len(sources) != 1:
-        raise InputError(f"--annotate takes one h5ad or h5mu input, and there are {len(sources)}.")
-    return sources[0]
-
-
-def _holds_demo(folder: Path) -> bool:
-    """The demo replaces its own earlier result unasked, and no other."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        return bool(json.loads((folder / "summary.json").read_bytes())["title"] == DEMO_TITLE)
-    return False
+        raise InputError(
+            f"--annotate takes one h5ad, h5mu or 10x input, and there are {len(sources)}."
+        )
+    return sources[0], annotated_names(sources[0])

@@ -26,7 +26,7 @@ def input_lines(described: Summary) -> Iterator[str]:
     yield f"Read {counted(described['n_samples'], 'sample')} in {counted(len(views), 'view')}:"
     for view in views:
         shape = f"{counted(view['n_samples'], 'sample')} x {counted(view['n_features'], 'feature')}"
-        yield f"  {view['name']}: {shape}{', sparse' * view['sparse']}"
+        yield f"  {view['name']}: {shape}{', sparse' if view['sparse'] else ''}"
     if described["n_complete"] < described["n_samples"]:
         yield "Overlap:"
         for group in described["overlap"][:MAX_OVERLAPS]:
@@ -67,12 +67,12 @@ def show_scores(summary: Summary) -> None:
 
 
 def show_written(folder: Path, names: Sequence[str]) -> None:
-    line(f"\nWrote to {folder}: {', '.join(name for name in names if (folder / name).exists())}")
+    line(f"\nWrote to {folder}: {', '.join(names)}")
 
 
 def line(text: str, style: str = "") -> None:
     """One line of stdout, after an empty one if `text` begins with a line break."""
-    gap = "\n" * text.startswith("\n")
+    gap = "\n" if text.startswith("\n") else ""
     _console().print(Text(gap + printable(text.removeprefix("\n")), style), soft_wrap=True)
 
 

@@ -19,10 +19,15 @@ if TYPE_CHECKING:
 Names = list[str] | None
 Files = Annotated[
     list[Path],
-    Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, NumPy, MAT, h5ad, h5mu, 10x, Zarr."),
+    Argument(
+        metavar="FILE", help="CSV, TSV, GCT, Excel, Parquet, NumPy, MAT, h5ad, h5mu, 10x, Zarr."
+    ),
 ]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
+Annotate = Annotated[
+    bool, Option("--annotate", help="Also write the h5ad, h5mu or 10x input with the results.")
+]
 
 
 def text(metavar: str, description: str, *flags: str) -> Any:
@@ -64,8 +69,12 @@ class Reading:
     layer: Annotated[Names, text("NAMES", "Read a layer in place of X: rna:counts.")] = None
     obsm: Annotated[Names, text("NAMES", "Add entries of obsm as views.")] = None
     prefixes: Annotated[Names, text("NAMES", "Split a table by column prefix: rna_,prot_.")] = None
-    exclude: Annotated[Names, text("NAMES", "Columns that are not features.")] = None
+    exclude: Annotated[Names, text("NAMES", "Columns or rows to leave out.")] = None
+    include: Annotated[Names, text("NAMES", "Columns or rows to keep against a guess.")] = None
     id_column: Annotated[str | None, text("NAME", "Sample IDs: a name, number or none.")] = None
+    id_part: Annotated[
+        str | None, text("N|REGEX", "Join on the first N characters of IDs, or on a match.")
+    ] = None
     header: Annotated[
         bool | None, text("", "Whether the first row holds names.", "--header/--no-header")
     ] = None
@@ -74,6 +83,8 @@ class Reading:
     ] = None
     transpose_only: Annotated[Names, text("NAMES", "Samples are columns in these files.")] = None
     decimal: Annotated[str | None, text("MARK", "The decimal mark: '.' or ','.")] = None
+    encoding: Annotated[str | None, text("NAME", "The encoding of text files: cp1251.")] = None
+    min_counts: Annotated[int | None, text("N", "Leave out barcodes with fewer counts.")] = None
     lazy: Annotated[bool, Option("--lazy", help="Stream Zarr and Parquet through Dask.")] = False
 
     def keywords(self) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """The views in an AnnData or MuData. Both are recognised by their attributes, not imported."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from viewfuse._runtime.types import Array
+from viewfuse._runtime.types import Array, Table
 from viewfuse.data.join import Part, check_unique
-from viewfuse.errors import InputError
+from viewfuse.errors import InputError, quoted
 
 
 def is_mudata(data: Any) -> bool:
@@ -17,27 +18,52 @@ def is_anndata(data: Any) -> bool:
     return hasattr(type(data), "obs_names") and not is_mudata(data)
 
 
+def matrix(data: Any) -> Table:
+    """An AnnData's `X` in memory, or None if it has none."""
+    if not data.isbacked:
+        return data.X
+    if "X" not in data.file:
+        return None
+    return data.X.to_memory() if hasattr(data.X, "to_memory") else data.X[...]
+
+
 def anndata_part(data: Any, name: str) -> Part:
-    table = data.X
+    table = matrix(data)
     if table is None:
-        raise InputError(f"View {name!r} has no `X`. Put the values to cluster there.")
-    if data.isbacked:
-        table = table.to_memory() if hasattr(table, "to_memory") else table[...]
+        raise InputError(
+            f"View {name!r} has no `X`. Choose the values to cluster with "
+            "`read_views(data, layer=..., obsm=...)`."
+        )
     ids, features = np.asarray(data.obs_names, object), np.asarray(data.var_names, object)
     return Part(name, f"view {name!r}", table, ids, features)
 
 
-def mudata_parts(data: Any) -> tuple[list[Part], Array]:
-    """One part for each modality, and the order of the samples."""
-    parts = [anndata_part(modality, name) for name, modality in data.mod.items()]
-    order = np.asarray(data.obs_names, object)
-    for part in parts:
-        check_unique(np.asarray(part.ids), part.source)
-    if set(order) != set().union(*(np.asarray(part.ids) for part in parts)):
+def mudata_parts(data: Any, notes: list[str]) -> tuple[list[Part], Array]:
+    """One part for each modality that has an `X`, and the order of their samples."""
+    for name, modality in data.mod.items():
+        check_unique(np.asarray(modality.obs_names), f"view {name!r}")
+    if set(data.obs_names) != set().union(*(modality.obs_names for modality in data.mod.values())):
         raise InputError(
             "The MuData lists other observations than its modalities hold. Call its `update()`."
         )
-    return parts, order
+    empty = [
+        name for name, modality in data.mod.items() if not modality.isbacked and modality.X is None
+    ]
+    if len(empty) == len(data.mod):
+        empty = []  # `anndata_part` names the remedy
+    if empty:
+        notes.append(f"Unused, as they have no `X`: the modalities {quoted(empty)}.")
+    parts = [
+        anndata_part(modality, name) for name, modality in data.mod.items() if name not in empty
+    ]
+    return parts, listed_order(data.obs_names, parts)
+
+
+def listed_order(listed: Any, parts: list[Part]) -> Array:
+    """The parts' samples in the order of a list. Those that it lacks come last."""
+    held = dict.fromkeys(chain(*(np.asarray(part.ids) for part in parts)))
+    first = (sample for sample in listed if sample in held)
+    return np.array(list(dict.fromkeys(chain(first, held))), object)
 
 
 def by_feature_type(part: Part, types: Any) -> list[Part]:

@@ -8,6 +8,8 @@ from viewfuse._runtime.rows import is_dask, map_rows, take_rows
 from viewfuse._runtime.types import Array, Table, as_dense
 from viewfuse.errors import InputError
 
+_CHECKED = "canonical-chunks"
+
 
 def as_table(table: Table, name: str) -> Table:
     """A 2-D table of numbers: a NumPy array, a canonical CSR array or a Dask array."""
@@ -17,7 +19,10 @@ def as_table(table: Table, name: str) -> Table:
                 f"View {name!r} is a {table.ndim}-D Dask array of {table.dtype}. "
                 "Give a 2-D array of numbers, samples by features."
             )
-        return table.compute_chunk_sizes() if np.isnan(table.shape[0]) else table
+        if not table.name.startswith(_CHECKED):
+            # A chunk may be sparse in any format, whatever the array declares.
+            table = table.map_blocks(_canonical, meta=_canonical(table._meta), token=_CHECKED)
+        return table.compute_chunk_sizes() if np.isnan(table.shape).any() else table
     if isinstance(table, np.ma.MaskedArray):
         table = np.ma.filled(table.astype(float), np.nan)
     if isinstance(table, np.matrix):
@@ -30,11 +35,17 @@ def as_table(table: Table, name: str) -> Table:
         lines = str(error).splitlines()  # the lines between the first and last print the data
         reason = " ".join(dict.fromkeys([lines[0], lines[-1]]))
         raise InputError(f"View {name!r} is not a table of numbers: {reason}") from error
-    if sparse.issparse(table):
-        table = sparse.csr_array(table)
-        if not table.has_canonical_format:
-            table = table.copy()
-            table.sum_duplicates()
+    return _canonical(table)
+
+
+def _canonical(table: Table) -> Table:
+    """A sparse table as CSR without repeated entries, the only form that our loops read."""
+    if not sparse.issparse(table):
+        return table
+    table = sparse.csr_array(table)
+    if not table.has_canonical_format:
+        table = table.copy()
+        table.sum_duplicates()
     return table
 
 

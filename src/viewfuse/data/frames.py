@@ -10,13 +10,14 @@ import pandas as pd
 from scipy import sparse
 
 from viewfuse._runtime.types import Array, Table
+from viewfuse.data.ids import HEAD_ROWS, ROW_NUMBER_HEADING, find_id_column
 from viewfuse.data.join import Part
 from viewfuse.data.values import (
-    MISSING,
     as_number,
     as_text,
     composed,
     is_dressed_number,
+    is_missing,
     plain_spelling,
 )
 from viewfuse.errors import InputError, quoted
@@ -38,17 +39,80 @@ class Origin:
 
 
 def frame_part(frame: pd.DataFrame, name: str, notes: list[str]) -> Part:
-    """A DataFrame given in Python, whose index holds IDs unless it only counts the rows."""
+    """A DataFrame given in Python, with the IDs of its index or of a column."""
+    source = f"view {name!r}"
+    id_column, features = _split_columns(frame, source, notes)
+    index = frame.index if id_column is None else _as_index(frame.iloc[:, id_column])
+    if len(features) < frame.shape[1]:
+        frame = frame.iloc[:, features]
     origin = Origin(
-        f"view {name!r}",
-        lambda row, column: f"row {as_text(frame.index[row])!r}, column {frame.columns[column]!r}",
+        source, lambda row, column: f"row {as_text(index[row])!r}, column {frame.columns[column]!r}"
     )
-    ids = None if _only_counts(frame.index) else texts(frame.index)
-    if ids is not None and pd.isna(frame.index.to_flat_index()).any():
-        raise InputError(f"The index of view {name!r} has a gap. Give every row a sample ID.")
-    table, features = encode(frame, origin, notes)
-    unnamed = _only_counts(frame.columns) and np.array_equal(features, texts(frame.columns))
-    return Part(name, origin.source, table, ids, None if unnamed else features)
+    ids = _ids(index, source)
+    table, names = encode(frame, origin, notes)
+    is_unnamed = only_counts(frame.columns) and np.array_equal(names, texts(frame.columns))
+    return Part(name, source, table, ids, None if is_unnamed else names)
+
+
+def dask_frame_part(frame: Any, name: str, notes: list[str]) -> Part:
+    """A Dask DataFrame of numbers as a Dask array. Only its IDs are loaded."""
+    source = f"view {name!r}"
+    head = frame.partitions[:HEAD_ROWS].map_partitions(pd.DataFrame.head, HEAD_ROWS).compute()
+    id_column, features = _split_columns(head, source, notes)
+    if id_column is None:
+        index = frame.index.compute()
+    else:
+        index = _as_index(frame.iloc[:, [id_column]].compute().iloc[:, 0])
+    frame = frame.iloc[:, features]
+    for column, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise InputError(
+                f"In {source}, column {column!r} holds {dtype}, and a Dask DataFrame may hold only "
+                "numbers and IDs. Encode it as numbers, drop it, or call `compute()` first."
+            )
+    table = frame.astype(_precision(frame)).to_dask_array(lengths=True)
+    names = None if only_counts(frame.columns) else texts(frame.columns)
+    return Part(name, source, table, _ids(index, source), names)
+
+
+def _split_columns(frame: pd.DataFrame, source: str, notes: list[str]) -> tuple[int | None, Array]:
+    """The column of IDs, if the index has only row numbers, and the columns of features."""
+    names, everything = texts(frame.columns), np.arange(frame.shape[1])
+    if frame.index.name is not None or frame.index.dtype.kind not in "iu" or len(names) < 2:
+        return None, everything
+    head = frame.iloc[:HEAD_ROWS].to_numpy(object)
+    found = find_id_column(list(names), head, indexed=True)
+    if found is None or (frame.dtypes.iloc[found] == "category" and not _is_unique(frame, found)):
+        return None, everything
+    notes.append(
+        f"In {source}, column {names[found]!r} was read as the sample IDs. "
+        "To use the index instead, give it a name."
+    )
+    row_numbers = [at for at in range(found) if ROW_NUMBER_HEADING.fullmatch(names[at])]
+    return found, np.delete(everything, [*row_numbers, found])
+
+
+def _is_unique(frame: pd.DataFrame, column: int) -> bool:
+    return bool(frame.iloc[:, column].is_unique)
+
+
+def _as_index(column: pd.Series) -> pd.Index:
+    is_unnamed = ROW_NUMBER_HEADING.fullmatch(str(column.name))
+    return pd.Index(column.to_numpy(), name=None if is_unnamed else column.name)
+
+
+def _ids(index: pd.Index, source: str) -> Array | None:
+    if only_counts(index):
+        return None
+    if pd.isna(index.to_flat_index()).any():
+        raise InputError(
+            f"The index or ID column of {source} has a gap. Give every row a sample ID."
+        )
+    return texts(index)
+
+
+def _precision(frame: Any) -> type:
+    return np.float32 if set(frame.dtypes) == {np.dtype(np.float32)} else np.float64
 
 
 def encode(frame: pd.DataFrame, origin: Origin, notes: list[str]) -> tuple[Table, Array]:
@@ -57,7 +121,7 @@ def encode(frame: pd.DataFrame, origin: Origin, notes: list[str]) -> tuple[Table
     if dtypes and all(isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes):
         return sparse.csr_array(frame.sparse.to_coo()), names
     is_number = np.array([dtype.kind in "biuf" for dtype in dtypes], bool)
-    precision = np.float32 if set(dtypes) == {np.dtype(np.float32)} else np.float64
+    precision = _precision(frame)
     if is_number.all():
         return _finite(_floats(frame, precision), origin), names
 
@@ -96,13 +160,14 @@ def as_numbers(cells: pd.Series, decimal: str = ".") -> Array | None:
 
 
 def as_levels(cells: pd.Series) -> Array:
-    """A column as text without outer spaces, with None for its gaps.
+    """A column as text without outer spaces, with None where it is missing.
 
     Spellings of one word become its commonest, unless they are the levels of a pandas category.
     """
     codes, distinct = _factorize(cells)
     words = [composed(as_text(cell).strip()) for cell in distinct]
-    levels = [None if word.lower() in MISSING else word for word in words]
+    signs = {"-"} if any(word.strip("+/-") == "" and "+" in word for word in words) else set()
+    levels = [None if is_missing(word) and word not in signs else word for word in words]
     if not isinstance(cells.dtype, pd.CategoricalDtype):
         counted = zip(np.bincount(codes[codes >= 0]), levels, strict=True)
         rarest_first = sorted((count, level) for count, level in counted if level)
@@ -146,9 +211,13 @@ def _check_not_numbers(codes: Array, levels: Array, column: int, origin: Origin)
     numbers = np.array([as_number(level, origin.decimal) for level in levels], object)
     is_word = np.array([number is None for number in numbers], bool)
     is_dressed = np.array([is_dressed_number(level) for level in levels], bool)
-    is_number = ~is_word & (numbers == numbers)
-    votes = (is_number | is_dressed).astype(int) - (is_word & ~is_dressed)
-    if not is_word.any() or (votes.sum() < 0 and votes[codes[codes >= 0]].sum() < 0):
+    is_number = ~is_word & pd.notna(numbers)
+    is_numeric, is_text = is_number | is_dressed, is_word & ~is_dressed
+    cells = codes[codes >= 0]
+    is_mostly_text = (
+        is_text.sum() > is_numeric.sum() and is_text[cells].sum() > is_numeric[cells].sum()
+    )
+    if not is_word.any() or is_mostly_text:
         return
     row = int((is_word[codes] & (codes >= 0)).argmax())
     remedy = (
@@ -187,7 +256,7 @@ def _finite(values: Array, origin: Origin) -> Array:
     return values
 
 
-def _only_counts(index: pd.Index) -> bool:
+def only_counts(index: pd.Index) -> bool:
     """Whether the labels are pandas' own 0, 1, 2, or what stacking or resampling made of them."""
     if index.name is not None or index.dtype.kind not in "iu":
         return not len(index)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from viewfuse._runtime.rows import is_dask
 from viewfuse.data.annotated import (
     anndata_part,
     by_listed_type,
@@ -21,14 +22,15 @@ from viewfuse.data.join import Part, join
 def as_views(X: Any) -> Views:
     """Accept a `Views`, a MuData, a list or dict of tables, or a single table.
 
-    A table is an array, a sparse matrix, a DataFrame or an AnnData. Tables with sample IDs are
-    joined on them. The rows of a MuData or AnnData keep the order of its `obs_names`.
+    A table is an array, a sparse matrix, a pandas or Dask DataFrame, or an AnnData. Tables with
+    sample IDs are joined on them. A MuData or AnnData keeps the order of its `obs_names`.
     """
     if isinstance(X, Views):
         return X
     if is_mudata(X):
-        parts, order = mudata_parts(X)
-        return join(parts, order=order)
+        notes: list[str] = []
+        parts, order = mudata_parts(X, notes)
+        return join(parts, notes, order)
     if is_anndata(X):
         return join(by_listed_type(anndata_part(X, default_names(1)[0]), X.var))
     if isinstance(X, Mapping) and not sparse.issparse(X):  # a DOK matrix is a dict
@@ -36,7 +38,7 @@ def as_views(X: Any) -> Views:
     else:
         tables = X if isinstance(X, list | tuple) and not _is_list_of_rows(X) else [X]
         named = list(zip(default_names(len(tables)), tables, strict=True))
-    notes: list[str] = []
+    notes = []
     parts = [_as_part(table, name, notes) for name, table in named]
     return join(parts, notes)
 
@@ -49,6 +51,10 @@ def _as_part(table: Any, name: str, notes: list[str]) -> Part:
         from viewfuse.data.frames import frame_part
 
         return frame_part(table, name, notes)
+    if is_dask(table) and hasattr(table, "columns"):
+        from viewfuse.data.frames import dask_frame_part
+
+        return dask_frame_part(table, name, notes)
     return Part(name, f"view {name!r}", table)
 
 

@@ -16,6 +16,8 @@ from viewfuse.data.checks import as_table
 from viewfuse.data.container import Views
 from viewfuse.errors import InputError
 
+IDS_TO_RESPELL = 5000
+
 
 @dataclass
 class Part:
@@ -26,6 +28,7 @@ class Part:
     table: Table
     ids: Array | None = None
     features: Array | None = None
+    present: Array | None = None  # False for the rows that a file marks as absent
 
     def columns(self, keep: Array, name: str) -> "Part":
         """A part of that name with the features that the mask keeps."""
@@ -48,7 +51,8 @@ def join(parts: Sequence[Part], notes: Sequence[str] = (), order: Array | None =
     for source, own in with_ids:
         check_unique(own, source)
     ids = order if order is not None else with_ids[0][1] if with_ids else None
-    tables, present = [part.table for part in parts], None
+    tables = [part.table for part in parts]
+    masks = [np.ones(p.table.shape[0], bool) if p.present is None else p.present for p in parts]
     if ids is not None and not all(np.array_equal(own, ids) for _, own in with_ids):
         if order is None:
             check_related(with_ids)
@@ -57,19 +61,20 @@ def join(parts: Sequence[Part], notes: Sequence[str] = (), order: Array | None =
             raise _lacks_ids(bare[0], with_ids[0][0])
         rows = [positions(own, ids) for _, own in with_ids]
         tables = [reordered(table, at) for table, at in zip(tables, rows, strict=True)]
-        present = np.column_stack(rows) >= 0
+        masks = [(at >= 0) & mask[at] for mask, at in zip(masks, rows, strict=True)]
     elif with_ids:
         for part in (part for part in parts if part.ids is None):
             # Only a bare array can be meant to follow another table's rows.
             if part.features is not None or part.table.shape[0] != len(with_ids[0][1]):
                 raise _lacks_ids(part, with_ids[0][0])
             notes.append(f"{part.source} has no IDs; its rows follow those of {with_ids[0][0]}.")
+    is_rectangular = len(set(map(len, masks))) == 1  # if not, `Views` explains it
     return Views(
         tables,
         names=[part.name for part in parts],
         ids=ids,
         features=[part.features for part in parts],
-        present=present,
+        present=np.column_stack(masks) if is_rectangular else None,
         notes=notes,
     )
 
@@ -110,9 +115,42 @@ def check_related(tables: Sequence[tuple[str, Array]]) -> None:
         (first, first_ids), (source, ids) = tables[0], tables[apart[0]]
         raise InputError(
             f"No sample ID is in both {first} (which has {first_ids[0]!r}) and {source} "
-            f"(which has {ids[0]!r}). Give the same sample the same ID everywhere, "
-            "and check that samples are rows."
+            f"(which has {ids[0]!r}). {_remedy(first_ids, ids)}"
         )
+
+
+def _remedy(ours: Array, theirs: Array) -> str:
+    """For IDs that do not match, look for the longest beginning that pairs the most of them."""
+    ours, theirs = ours[:IDS_TO_RESPELL], theirs[:IDS_TO_RESPELL]
+    # A part ends where a word or number does.
+    lengths = {
+        word.end() for word in re.finditer(r"\d+|[^\W\d_]+", min(ours[0], theirs[0], key=len))
+    }
+    pairs = {}
+    for length in sorted(lengths, reverse=True):
+        a, b = ({sample[:length] for sample in ids} for ids in (ours, theirs))
+        if len(a) + len(b) > 0.9 * (len(ours) + len(theirs)) and len(a & b) > 1:
+            pairs[length] = len(a & b)
+    if pairs:
+        length = max(pairs, key=pairs.__getitem__)
+        return (
+            f"They match in their first {length} characters. To join files on these, use "
+            f"`id_part={length}` / `--id-part {length}`."
+        )
+    return (
+        "Give the same sample the same ID everywhere. In files, `id_part=` / `--id-part` joins on "
+        "part of an ID, and `transpose=` / `--transpose` says whether samples are columns."
+    )
+
+
+def overlap(ours: Array | None, theirs: Array | None) -> float:
+    """The share of the shorter list of IDs that the other has too, in whatever spelling."""
+    if ours is None or theirs is None or not len(ours) or not len(theirs):
+        return 0
+    a, b = set(ours), set(theirs)
+    if a.isdisjoint(b):
+        a, b = (set(map(spelling_key, ids[:IDS_TO_RESPELL])) for ids in (ours, theirs))
+    return len(a & b) / min(len(a), len(b))
 
 
 def spelling_key(sample: str) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Truth labels and covariates: tables about the samples that never become features."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -10,7 +11,8 @@ import pandas as pd
 from viewfuse._runtime.types import Array
 from viewfuse.data import Views
 from viewfuse.data.frames import as_levels, as_numbers, texts
-from viewfuse.data.join import check_related, check_unique, positions
+from viewfuse.data.ids import cut_ids
+from viewfuse.data.join import check_related, check_unique, overlap, positions
 from viewfuse.errors import InputError, quoted
 from viewfuse.io.formats import check_exists, read_file
 from viewfuse.io.request import Labels, Request, option
@@ -19,54 +21,80 @@ from viewfuse.io.tables.sheet import Sheet, as_ids, as_labels
 ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
 
 
-def read_covariates(path: str | PathLike[str], views: Views) -> pd.DataFrame:
-    """Read a table of batch, site, sex and the like, with one row for each sample of `views`.
+def read_covariates(
+    path: str | PathLike[str],
+    views: Views,
+    *,
+    id_part: int | str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read a table of batch, site, sex and the like, matched to the samples on ID.
 
-    Rows are matched on ID. Columns of numbers are floats, and all others hold text. Samples that
-    the table lacks get missing values. From an h5ad or h5mu file, `obs` is read.
+    Parameters
+    ----------
+    path : path
+        A table, or an h5ad or h5mu file, whose `obs` is read.
+    views : Views
+    id_part, encoding : optional
+        As for `read_views`.
+
+    Returns
+    -------
+    DataFrame of shape (n_samples, n_covariates)
+        Floats or text, with missing values for the samples that the table lacks.
+
+    Examples
+    --------
+    >>> import contextlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    ...     _ = Path("clinic.csv").write_text("sample,age\\nb,61\\na,[Not Available]")
+    ...     read_covariates("clinic.csv", Views([np.eye(2)], ids=["a", "b"]))["age"].tolist()
+    [nan, 61.0]
     """
-    sheet = fitted_sheet(annotation_sheet(Path(path)), views)
+    request = Request(id_part=id_part, encoding=encoding)
+    sheet = fitted_sheet(annotation_sheet(Path(path), request), views, request)
     rows = _rows(sheet.ids, len(sheet.rows), sheet.source, views, in_order=views.ids is None)
     columns = {}
     for at, (_, cells) in enumerate(sheet.cells.items()):
         numbers = as_numbers(cells, sheet.decimal)
-        values = (
-            np.append(as_levels(cells), [None]) if numbers is None else np.append(numbers, np.nan)
-        )
-        columns[at] = values[rows]
+        columns[at] = _at_rows(as_levels(cells) if numbers is None else numbers, rows)
     frame = pd.DataFrame(columns, index=pd.Index(_sample_names(views), name="sample"))
     frame.columns = [f"column {c}" for c in sheet.columns] if sheet.names is None else sheet.names
     return frame
 
 
-def annotation_sheet(path: Path, column: Sequence[str] = (), header: bool | None = None) -> Sheet:
-    """The one table in a file. With several columns and no evident IDs, the first has the IDs."""
+def annotation_sheet(path: Path, request: Request, header: bool | None = None) -> Sheet:
+    """The one table in a file. Options for the views' files do not apply to it."""
     check_exists(path)
     if path.suffix.lower() in (".h5ad", ".h5mu"):
         from viewfuse.io.singlecell.h5ad import read_obs
 
-        obs = read_obs(path)
+        obs = read_obs(path)[""]
         rows, columns = np.arange(len(obs)) + 1, np.arange(obs.shape[1]) + 1
-        return Sheet(
-            "obs", path, str(path), obs, texts(obs.index), texts(obs.columns), rows, columns
-        )
-    sheet = _only_sheet(path, Request(truth=column, header=header))
+        ids, names = texts(obs.index), texts(obs.columns)
+        return Sheet("obs", path, str(path), obs, ids, names, rows, columns)
+    own = Request(truth=request.truth, header=header, encoding=request.encoding)
+    sheet = _only_sheet(path, own)
     if sheet.ids is not None and not len(sheet.columns):  # a lone column holds values, not IDs
-        return _only_sheet(path, Request(header=header, id_column="none"))
+        return _only_sheet(path, replace(own, id_column="none"))
     return sheet
 
 
-def fitted_sheet(sheet: Sheet, views: Views, column: Sequence[str] = ()) -> Sheet:
+def fitted_sheet(sheet: Sheet, views: Views, request: Request) -> Sheet:
     """Settle with the samples what a table of words cannot show: its header and its IDs."""
-    if sheet.names is not None and not column:
+    if sheet.names is not None and not request.truth:
         recurs = sheet.ids is None and sheet.names[0] in set(as_ids(sheet.cells.iloc[:, 0]))
         if recurs or (views.ids is not None and sheet.id_heading in set(views.ids)):
-            sheet = annotation_sheet(sheet.path, header=False)
-    if sheet.ids is None and views.ids is not None and len(sheet.columns) > 1:
-        sheet = sheet.take_rows(~sheet.empty_rows()).with_ids_from(0)
+            sheet = annotation_sheet(sheet.path, request, header=False)
+    if views.ids is not None and len(sheet.columns) > 1 and not overlap(sheet.ids, views.ids):
+        # A clinical table may list patients and samples side by side.
+        shares = [overlap(as_ids(cells), views.ids) for _, cells in sheet.cells.items()]
+        if sheet.ids is None or max(shares) > 0.5:
+            sheet = sheet.take_rows(~sheet.empty_rows()).with_ids_from(int(np.argmax(shares)))
     if sheet.ids is None and len(sheet.rows) > len(views):
         sheet = sheet.take_rows(~sheet.empty_rows())
-    return sheet
+    sheet.check_ids()
+    return replace(sheet, ids=cut_ids(sheet.ids, request.id_part, sheet.source))
 
 
 def sheet_labels(sheet: Sheet, column: Sequence[str]) -> Labels:
@@ -95,7 +123,7 @@ def matched_truth(found: Sequence[Labels], views: Views, in_order: bool) -> Arra
     truth = np.full(len(views), None, object)
     for labels in found:
         rows = _rows(labels.ids, len(labels.values), labels.source, views, in_order)
-        values = np.concatenate([labels.values, np.full(1, None)])[rows]
+        values = _at_rows(labels.values, rows)
         clashes = pd.notna(truth) & pd.notna(values) & (truth.astype(str) != values.astype(str))
         if clashes.any():
             row = clashes.argmax()
@@ -106,6 +134,11 @@ def matched_truth(found: Sequence[Labels], views: Views, in_order: bool) -> Arra
             )
         truth = np.where(pd.isna(truth), values, truth)
     return truth.astype(np.int64) if all(type(label) is int for label in truth) else truth
+
+
+def _at_rows(values: Array, rows: Array) -> Array:
+    """`values[rows]`, where -1 gives a missing value."""
+    return np.append(values, [None if values.dtype == object else np.nan])[rows]
 
 
 def _only_sheet(path: Path, request: Request) -> Sheet:

@@ -9,25 +9,24 @@ from viewfuse.errors import InputError
 from viewfuse.io.request import COMPRESSED, Request
 from viewfuse.io.tables.sheet import Sheet
 
+_10X = "singlecell.tenx.read_10x"
+_TEXT = [".csv", ".tsv", ".tab", ".txt", ".dat", ".gct", ""]
 _READERS = {
-    **dict.fromkeys(
-        [".csv", ".tsv", ".tab", ".txt", ".dat", ""], "tables.delimited.read_delimited"
-    ),
-    **dict.fromkeys([".xlsx", ".xlsm"], "tables.excel.read_excel"),
+    **dict.fromkeys(_TEXT, "tables.delimited.read_delimited"),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls"], "tables.excel.read_excel"),
     **dict.fromkeys([".parquet", ".pq"], "tables.parquet.read_parquet"),
     **dict.fromkeys([".h5ad", ".h5mu"], "singlecell.h5ad.read_h5ad"),
+    **dict.fromkeys([".h5", ".mtx"], _10X),
     ".npy": "arrays.numpy_files.read_npy",
     ".npz": "arrays.numpy_files.read_npz",
     ".mat": "arrays.mat.read_mat",
-    ".h5": "singlecell.tenx.read_10x_h5",
-    ".mtx": "singlecell.tenx.read_mtx",
     ".zarr": "arrays.zarr_store.read_zarr",
 }
 _FOLDER_MARKS = {
     "zarr.json": "arrays.zarr_store.read_zarr",
     ".z[ag]*": "arrays.zarr_store.read_zarr",
-    "*matrix.mtx*": "singlecell.tenx.read_10x_folder",
-    "*.parquet": "tables.parquet.read_parquet",
+    **dict.fromkeys(["*.mtx*", "*/matrix.mtx*"], _10X),
+    **dict.fromkeys(["*.parquet", "*.pq", "*=*/"], _READERS[".parquet"]),
 }
 
 
@@ -53,11 +52,13 @@ def _reader(path: Path) -> str:
         )
     is_compressed = path.suffix.lower() in COMPRESSED
     suffix = (Path(path.stem) if is_compressed else path).suffix.lower()
+    if suffix not in _READERS and is_compressed and not suffix[1:].isalpha():
+        suffix = ""  # as in "BRCA.sampleMap_HiSeqV2.gz", where the dot begins no suffix
     if suffix not in _READERS:
         raise InputError(
             f"{path} has the suffix {suffix!r}, which is not read. "
             f"Save it as one of {', '.join(filter(None, _READERS))}."
         )
-    if is_compressed and suffix != ".mtx" and not _READERS[suffix].endswith("read_delimited"):
+    if is_compressed and suffix not in [*_TEXT, ".mtx"]:
         raise InputError(f"{path} is compressed, which only text files may be. Unpack it first.")
     return _READERS[suffix]

@@ -90,6 +90,10 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except MemoryError as error:
+        raise InputError(
+            f"{path} would expand to more than this machine's memory. Save a part of it."
+        ) from error
     except Exception as error:  # the libraries document no common base class
         reason = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
         raise InputError(

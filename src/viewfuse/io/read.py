@@ -4,49 +4,54 @@ from collections import Counter
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from viewfuse.data import Views
+from viewfuse.data.annotated import is_anndata, is_mudata, listed_order
+from viewfuse.data.ids import cut_ids
 from viewfuse.data.join import Part, join
 from viewfuse.errors import InputError, quoted
 from viewfuse.io import annotations
-from viewfuse.io.annotations import read_covariates
 from viewfuse.io.formats import read_file
 from viewfuse.io.limits import check_shape
 from viewfuse.io.request import Request, option, stem
-from viewfuse.io.tables.alignment import align, without_empty_rows
+from viewfuse.io.tables.alignment import with_numeric_ids, without_empty_rows
+from viewfuse.io.tables.orientation import orient
 from viewfuse.io.tables.sheet import Sheet, sheet_part, split_by_prefix
 from viewfuse.progress import log
-
-__all__ = ["read_covariates", "read_views"]
 
 Names = str | Sequence[str] | None
 
 
 def read_views(
-    *paths: str | PathLike[str],
+    *paths: str | PathLike[str] | Any,
     views: Names = None,
     variable: Names = None,
     layer: Names = None,
     obsm: Names = None,
     prefixes: Names = None,
     exclude: Names = None,
+    include: Names = None,
     truth: str | PathLike[str] | None = None,
     truth_column: str | None = None,
     id_column: str | None = None,
+    id_part: int | str | None = None,
     header: bool | None = None,
     transpose: bool | Names = None,
     decimal: str | None = None,
+    encoding: str | None = None,
+    min_counts: int | None = None,
     lazy: bool = False,
 ) -> Views:
     """Read files into views, joined on their sample IDs.
 
     Parameters
     ----------
-    *paths
-        CSV, TSV, Excel, Parquet, npy, npz, Matrix Market, MAT, h5ad, h5mu, 10x or Zarr.
+    *paths : path, AnnData or MuData
+        CSV, TSV, GCT, Excel, Parquet, npy, npz, Matrix Market, MAT, h5ad, h5mu, 10x or Zarr.
     views : str or list of str, optional
         The views to keep: file stems, worksheets, modalities, feature types or variables.
     variable : str or list of str, optional
@@ -57,20 +62,26 @@ def read_views(
         Entries of `obsm` to add as views: "protein", or "rna:X_pca" inside a modality.
     prefixes : list of str, optional
         Split a table into one view for each prefix of its column names.
-    exclude : str or list of str, optional
-        Columns that are not features.
+    exclude, include : str or list of str, optional
+        Columns, rows or variables to leave out; and those to keep, though they look like no data.
     truth : path or str, optional
         A file of known labels, or the column or variable of the input that holds them.
     truth_column : str, optional
         The column or variable to take from the truth file, if it has several.
     id_column : str, optional
         The column of sample IDs: its name, its number from 1, or "none".
+    id_part : int or str, optional
+        Join on the first so many characters of each ID, or on what a regular expression finds.
     header : bool, optional
         Whether text tables and worksheets begin with column names.
     transpose : bool, str or list of str, optional
         Whether samples are columns: in all files, or in the named ones.
     decimal : {".", ","}, optional
         The decimal mark in text.
+    encoding : str, optional
+        The encoding of text files, such as "cp1251".
+    min_counts : int, optional
+        Leave out the barcodes of single-cell data that have fewer counts in all.
     lazy : bool
         Give Dask arrays for Zarr and Parquet, and load nothing whole.
 
@@ -81,9 +92,14 @@ def read_views(
 
     Examples
     --------
-    >>> views = read_views("mrna.csv", "protein.csv", truth="subtype.csv")  # doctest: +SKIP
+    >>> import contextlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    ...     _ = Path("rna.csv").write_text("gene,P1,P2\\nTP53,5,9\\nMYC,2,0")
+    ...     _ = Path("protein.csv").write_text("patient,CD4\\nP2,0.3\\nP3,1.4")
+    ...     read_views("rna.csv", "protein.csv")
+    Views(3 samples; 'rna': 2 x 2, 'protein': 2 x 1)
     """
-    files = _checked_paths(paths)
+    inputs = _checked_inputs(paths)
     if decimal not in (None, ".", ","):
         raise InputError(f"{option('decimal')} is {decimal!r}. Give '.' or ','.")
     truth_file = Path(truth) if truth is not None and Path(truth).is_file() else None
@@ -95,32 +111,41 @@ def read_views(
         obsm=_names(obsm),
         prefixes=_names(prefixes),
         exclude=_names(exclude),
+        include=_names(include),
         truth=_names(truth_name),
         transpose=transpose if isinstance(transpose, bool) else _names(transpose) or None,
         id_column=id_column,
+        id_part=id_part,
         header=header,
         decimal=decimal,
+        encoding=encoding,
+        min_counts=min_counts,
         lazy=lazy,
     )
     truth_sheet = None
     if truth_file and truth_file.suffix.lower() not in annotations.ARRAY_SUFFIXES:
-        truth_sheet = annotations.annotation_sheet(truth_file, request.truth)
-        if truth_file.resolve() in map(Path.resolve, files) and not request.truth:
+        truth_sheet = annotations.annotation_sheet(truth_file, request)
+        files = [source.resolve() for source in inputs if isinstance(source, Path)]
+        if truth_file.resolve() in files and not request.truth:
             raise InputError(
                 f"{truth_file} is both a view and the truth. Give it once, or name the column "
                 f"of labels in {option('truth_column')}."
             )
 
-    parts = _read_parts(files, truth_sheet, request)
-    request.check_all_found("variable", "layer", "obsm", "prefixes", "exclude")
+    parts = _read_parts(inputs, truth_sheet, request)
+    request.check_all_found("variable", "layer", "obsm", "prefixes", "exclude", "include")
     request.check_all_found("transpose", "id_column")
     parts = _picked(parts, request)
     for part in parts:
         check_shape(part.table.shape, part.source)
-    result = join(parts, request.notes, request.order if len(files) == 1 else None)
+        part.ids = cut_ids(part.ids, id_part, part.source)
+    for labels in request.labels:
+        labels.ids = cut_ids(labels.ids, id_part, labels.source)
+    is_listed = len(inputs) == 1 and request.order is not None
+    result = join(parts, request.notes, listed_order(request.order, parts) if is_listed else None)
 
     if truth_sheet is not None:
-        sheet = annotations.fitted_sheet(truth_sheet, result, request.truth)
+        sheet = annotations.fitted_sheet(truth_sheet, result, request)
         request.labels = [annotations.sheet_labels(sheet, request.truth)]
     elif truth_file is not None:
         request.labels = [annotations.array_labels(truth_file, request.truth, len(result))]
@@ -138,25 +163,31 @@ def read_views(
     return result
 
 
-def _read_parts(files: list[Path], truth_sheet: Sheet | None, request: Request) -> list[Part]:
+def _read_parts(inputs: list[Any], truth_sheet: Sheet | None, request: Request) -> list[Part]:
     found: list[tuple[Path, Sheet | Part]] = []
-    for path in files:
-        log.info("Reading %s", path)
-        found += [(path, item) for item in read_file(path, request)]
+    for number, source in enumerate(inputs, 1):
+        if isinstance(source, Path):
+            log.info("Reading %s", source)
+            found += [(source, item) for item in read_file(source, request)]
+        else:
+            from viewfuse.io.singlecell.h5ad import read_object
+
+            found += [(Path(f"data{number}"), part) for part in read_object(source, request)]
     _make_names_unique(found)
     items = [item for _, item in found]
     if not request.prefixes:  # a table that is not wanted may not be readable as a view
         items = [i for i in items if isinstance(i, Part) or request.wants_view(i.name)]
     others = [truth_sheet, *(item for item in items if isinstance(item, Part))]
     known = [other.ids for other in others if other is not None and other.ids is not None]
-    aligned = align([item for item in items if isinstance(item, Sheet)], known, request)
+    aligned = with_numeric_ids([item for item in items if isinstance(item, Sheet)], known, request)
+    aligned = orient(aligned, known, request)
     if all(isinstance(item, Sheet) and item.may_have_spacers for item in items):
         aligned = without_empty_rows(aligned, request)
     sheets = iter(aligned)
     parts = [
         item if isinstance(item, Part) else sheet_part(next(sheets), request) for item in items
     ]
-    if len(parts) > 1 and all(part.ids is None for part in parts) and len(files) > 1:
+    if len(parts) > 1 and all(part.ids is None for part in parts) and len(inputs) > 1:
         request.notes.append("No file has sample IDs, so rows were matched by their position.")
     return [piece for part in parts for piece in split_by_prefix(part, request)]
 
@@ -183,14 +214,14 @@ def _picked(parts: list[Part], request: Request) -> list[Part]:
     return picked
 
 
-def _checked_paths(paths: Sequence[str | PathLike[str]]) -> list[Path]:
-    if not paths or not all(isinstance(path, str | PathLike) for path in paths):
+def _checked_inputs(paths: Sequence[Any]) -> list[Any]:
+    inputs = [Path(p).expanduser() if isinstance(p, str | PathLike) else p for p in paths]
+    if not inputs or not all(isinstance(p, Path) or is_anndata(p) or is_mudata(p) for p in inputs):
         raise InputError('Give one or more file names, as in read_views("rna.csv", "protein.csv").')
-    files = [Path(path).expanduser() for path in paths]
-    repeated, count = Counter(file.resolve() for file in files).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"The file {repeated.name} is given {count} times. Give it once.")
-    return files
+    for file, count in Counter(p.resolve() for p in inputs if isinstance(p, Path)).items():
+        if count > 1:
+            raise InputError(f"The file {file.name} is given {count} times. Give it once.")
+    return inputs
 
 
 def _names(names: Names) -> tuple[str, ...]:

@@ -41,11 +41,15 @@ class Request:
     obsm: Sequence[str] = ()
     prefixes: Sequence[str] = ()
     exclude: Sequence[str] = ()
+    include: Sequence[str] = ()
     truth: Sequence[str] = ()
     transpose: bool | Sequence[str] | None = None
     id_column: str | None = None
+    id_part: int | str | None = None
     header: bool | None = None
     decimal: str | None = None
+    encoding: str | None = None
+    min_counts: int | None = None
     lazy: bool = False
 
     notes: list[str] = field(default_factory=list)
@@ -68,10 +72,22 @@ class Request:
             return self.transpose
         return bool(self.offer("transpose", [name, path.name, str(path)])) or None
 
-    def feature_mask(self, names: Array) -> Array:
-        """Mark the columns that are neither excluded nor the truth."""
-        unwanted = {*self.offer("exclude", names), *self.truth}
-        return np.array([name not in unwanted for name in names], bool)
+    def includes(self, name: str) -> bool:
+        """Whether the user wants this row, column or variable as it stands, against any guess."""
+        return name in self.offer("include", [name])
+
+    def not_excluded(self, names: Array, source: str) -> Array:
+        if excluded := self.offer("exclude", names):
+            self.notes.append(f"Excluded from {source}: {quoted(excluded)}.")
+        return np.isin(names, excluded, invert=True)
+
+    def wanted_columns(self, names: Array, source: str) -> Array:
+        """Mark the columns that become features."""
+        keep = self.not_excluded(names, source) & np.isin(names, self.truth, invert=True)
+        prefixed = np.array([name.startswith(tuple(self.prefixes)) for name in names], bool)
+        if prefixed.any() and (unused := names[keep & ~prefixed]).size:
+            self.notes.append(f"Unused in {source}, as they have no such prefix: {quoted(unused)}.")
+        return keep & prefixed if prefixed.any() else keep
 
     def check_all_found(self, *names: str) -> None:
         """A mistyped name must not pass: it could leave the truth among the features."""
@@ -87,4 +103,6 @@ class Request:
 
     def _asked(self, name: str) -> Sequence[str]:
         asked = getattr(self, name)
-        return (asked,) if isinstance(asked, str) else asked if isinstance(asked, Sequence) else ()
+        if isinstance(asked, str):
+            return (asked,)
+        return asked if isinstance(asked, Sequence) else ()

@@ -1,7 +1,7 @@
 """Files appear whole or not at all, and replace earlier ones only when asked to."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
@@ -25,11 +25,23 @@ def check_free(path: Path, overwrite: bool, inputs: Paths = ()) -> None:
         )
 
 
-def check_folder(folder: Path, names: Iterable[str], overwrite: bool, inputs: Paths = ()) -> None:
-    """Refuse now what `staged_folder` would refuse after the work is done."""
+def check_folder(
+    folder: Path,
+    names: Collection[str],
+    earlier: Collection[str],
+    overwrite: bool,
+    inputs: Paths = (),
+) -> None:
+    """Refuse to replace an `earlier` run's files unasked, and any other file at all."""
     with _explaining(folder):
-        for name in names:
-            check_free(folder / name, overwrite, inputs)
+        for name in dict.fromkeys([*names, *earlier]):
+            path = folder / name
+            check_free(path, overwrite or name not in earlier, inputs)
+            if name not in earlier and (path.exists() or path.is_symlink()):
+                raise InputError(
+                    f"{path} exists already, and no earlier run recorded it as its own, so it is "
+                    "never replaced. Move it, or choose another folder."
+                )
         with _scratch(next(path for path in (folder, *folder.absolute().parents) if path.exists())):
             pass
 
@@ -44,10 +56,12 @@ def staged(path: Path, overwrite: bool) -> Iterator[Path]:
 
 
 @contextmanager
-def staged_folder(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
-    """Yield a scratch folder. If the block succeeds, its files replace all `names` in `folder`.
+def staged_folder(
+    folder: Path, earlier: Callable[[], Collection[str]], overwrite: bool
+) -> Iterator[Path]:
+    """Yield a scratch folder. If the block succeeds, its files replace those of an earlier run.
 
-    A name that the block did not write is removed, so that two runs never mix. Other files stay.
+    `earlier` names these. All of them go, so that two runs never mix. Other files stay.
     """
     with _explaining(folder), ExitStack() as undo:
         for path in reversed((folder, *folder.parents)):
@@ -56,9 +70,10 @@ def staged_folder(folder: Path, names: Sequence[str], overwrite: bool) -> Iterat
                 undo.callback(_remove_if_empty, path)
         with _scratch(folder) as drafts, _scratch(folder) as retired:
             yield Path(drafts)
-            for name in names:  # another run may have finished in the meantime
-                check_free(folder / name, overwrite)
-            moves = [(folder / name, Path(retired, name)) for name in names]
+            names = sorted(path.name for path in Path(drafts).iterdir())
+            replaced = earlier()  # asked only now, as another run may have finished meanwhile
+            check_folder(folder, names, replaced, overwrite)
+            moves = [(folder / name, Path(retired, name)) for name in replaced]
             _move_all(moves + [(Path(drafts, name), folder / name) for name in names])
         undo.pop_all()
 

@@ -1,18 +1,15 @@
 """One call that writes everything about a fit into a folder."""
 
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
-from viewfuse.errors import InputError
-from viewfuse.methods.prediction import Assignment
-from viewfuse.persistence.atomic import staged_folder
 from viewfuse.persistence.model_file import save
 from viewfuse.progress import log
 from viewfuse.report import tables
-from viewfuse.report.findings import Findings, explain
+from viewfuse.report.findings import explain
+from viewfuse.report.ownership import RESULT_FILES, check_output, result_folder, write_summary
 from viewfuse.report.page import render
-from viewfuse.report.scverse import write_annotated_copy
+from viewfuse.report.scverse import annotated_names, fitted_assignment, write_annotated_copy
 
 
 def write_results(
@@ -30,14 +27,16 @@ def write_results(
     Parameters
     ----------
     model : a fitted estimator, or the outcome of `search`
-    X
+    X : Views, or anything that `model.fit` takes
         The data that it was fitted on.
+    folder : path
+        It is made if need be.
     overwrite : bool
-        Replace an earlier result in `folder`. Files with other names are never touched.
+        Replace an earlier result in `folder`. Files that are not part of it are never touched.
     title : str, optional
         Names the data at the top of the report.
     annotate : path, optional
-        An h5ad or h5mu file. A copy that holds the results is written as annotated.h5ad or .h5mu.
+        The h5ad, h5mu or 10x input. A copy with the results becomes annotated.h5ad or .h5mu.
     **options
         `covariates`, `stability` and `comparison`, as for `explain`.
 
@@ -55,32 +54,21 @@ def write_results(
     ...     write_results(ViewFuse(3).fit(views), views, folder)["n_clusters"]
     3
     """
-    tables.check_output(folder, overwrite=overwrite, inputs=[annotate] if annotate else [])
-    copy_name = None if annotate is None else annotated_name(Path(annotate))
+    copies = annotated_names(annotate)
+    check_output(folder, [*RESULT_FILES, *copies], overwrite, [annotate] if annotate else [])
     findings = explain(model, X, **options)
+    model, views = findings.model, findings.views
+    assigned = fitted_assignment(model)
     summary = tables.summary(findings, title)
     page = render(findings, summary)
     log.info("Writing to %s", folder)
-    with staged_folder(Path(folder), tables.RESULT_FILES, overwrite) as drafts:
-        _write_tables(findings, drafts)
-        tables.write_json(summary, drafts / "summary.json")
-        save(findings.model, drafts / "model.npz")
+    with result_folder(folder, RESULT_FILES, overwrite) as drafts:
+        tables.write_labels(model, views, assigned, drafts / "labels.csv")
+        tables.write_table(findings.markers, drafts / "markers.csv")
+        save(model, drafts / "model.npz")
         (drafts / "report.html").write_text(page, encoding="utf-8")
-        if annotate and copy_name:
+        if annotate:
             log.info("Annotating a copy of %s", annotate)
-            ids = findings.views.ids
-            write_annotated_copy(annotate, drafts / copy_name, findings.model, ids=ids)
+            write_annotated_copy(annotate, drafts / copies[0], model, assigned, views.ids)
+        write_summary(summary, drafts)
     return summary
-
-
-def annotated_name(source: Path) -> str:
-    if (name := f"annotated{source.suffix.lower()}") not in tables.RESULT_FILES:
-        raise InputError(f"{source} cannot be annotated. That takes an h5ad or h5mu file.")
-    return name
-
-
-def _write_tables(findings: Findings, folder: Path) -> None:
-    model = findings.model
-    assigned = Assignment(*(getattr(model, f"{field}_") for field in Assignment._fields))
-    tables.write_labels(model, findings.views, assigned, folder / "labels.csv")
-    tables.write_table(findings.markers, folder / "markers.csv")

@@ -1,6 +1,7 @@
-"""Write a fitted model's results into AnnData or MuData, where scanpy and muon look for them."""
+"""Write a model's results into AnnData or MuData, where scanpy and muon look for them."""
 
 import shutil
+import warnings
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -13,91 +14,218 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from viewfuse._runtime.types import Array, Sparse
+from viewfuse.data import Views, as_views
 from viewfuse.data.annotated import is_anndata, is_mudata
 from viewfuse.data.frames import texts
 from viewfuse.data.join import positions, reordered
 from viewfuse.errors import InputError, import_extra
+from viewfuse.graph.affinity import adaptive_graph, from_lists
+from viewfuse.graph.neighbours import neighbours
+from viewfuse.io.read import read_views
+from viewfuse.io.request import Request
 from viewfuse.io.singlecell.h5ad import read_obs
-from viewfuse.persistence.atomic import check_free, staged
+from viewfuse.io.singlecell.tenx import is_10x, read_matrices
+from viewfuse.methods.prediction import Assignment
+
+N_NEIGHBOURS = 15
+CELLS_TO_COMPARE = 2000
+MIN_CORRELATION = (
+    0.25  # tuned: other cells give about 0, the same cells 1, renormalised ones 0.5 up
+)
 
 
-def annotate(data: Any, model: Any, key: str = "viewfuse", *, ids: ArrayLike | None = None) -> None:
-    """Write the results of a model that was fitted on `data` into it, in place.
-
-    Writes `obs[key]` (categorical), `obs[key + "_confidence"]`, `obsm["X_" + key]`,
-    `obsp[key + "_connectivities"]` and `uns[key]`, so that `scanpy.tl.umap(data,
-    neighbors_key=key)` and `scanpy.pl.umap(data, color=key)` work.
-
-    Parameters
-    ----------
-    data : AnnData or MuData
-    model : a fitted estimator
-    key : str
-    ids : (n_samples,) array of str, optional
-        The IDs of the fitted samples, if they are not the rows of `data` in their order.
-        Rows of `data` that were not fitted get missing values.
-    """
-    if not (is_anndata(data) or is_mudata(data)):
-        raise InputError(f"Results go into an AnnData or MuData, not a {type(data).__name__}.")
-    _fill(data, model, key, ids)
-
-
-def write_annotated_copy(
-    source_path: str | PathLike[str],
-    target_path: str | PathLike[str],
+def annotate(
+    data: Any,
     model: Any,
     key: str = "viewfuse",
     *,
     ids: ArrayLike | None = None,
-    overwrite: bool = False,
+    new: bool | None = None,
+    **reading: Any,
 ) -> None:
-    """Copy an h5ad or h5mu file and `annotate` the copy, without loading its matrices.
+    """Write a model's results for the fitted cells, or for new ones, into `data` in place.
 
-    The copy appears whole or not at all, and replaces a file only with `overwrite=True`.
+    Writes `obs[key]` (categorical), `obs[key + "_confidence"]`, `obsm["X_" + key]`,
+    `obsp[key + "_connectivities"]`, `obsp[key + "_distances"]` and `uns[key]`. Each modality of a
+    MuData gets its own cells' share. Give `neighbors_key=key` to scanpy's and muon's tools.
+
+    Parameters
+    ----------
+    data : AnnData or MuData
+    model : a fitted or loaded estimator
+    key : str
+    ids : (n_samples,) array of str, optional
+        The IDs of the fitted samples, if they are not the rows of `data` in their order.
+        Rows of `data` that were not fitted get missing values.
+    new : bool, optional
+        Whether the cells are to be assigned, as by `model.assign`. By default they are, unless
+        they are the fitted cells in their order.
+    **reading
+        `layer`, `obsm` and other options of `read_views` that find the new cells' views.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> import anndata
+    >>> from viewfuse import ViewFuse, datasets
+    >>> cells = anndata.AnnData(datasets.make_views(90, 3).tables[0])
+    >>> annotate(cells, ViewFuse(3).fit(cells[:60]))
+    >>> list(cells.obs["viewfuse"].cat.categories)
+    ['0', '1', '2']
     """
-    source, target = Path(source_path), Path(target_path)
-    check_free(target, overwrite, inputs=[source])
-    write_elem = import_extra("anndata.io", "singlecell").write_elem
-    results = SimpleNamespace(obs=read_obs(source), obsm={}, obsp={}, uns={})
-    _fill(results, model, key, ids)
-    with staged(target, overwrite) as draft:
-        shutil.copyfile(source, draft)
-        with h5py.File(draft, "r+") as file:
-            for column in (key, f"{key}_confidence"):
-                write_elem(file["obs"], column, results.obs[column].values)
-            file["obs"].attrs["column-order"] = list(results.obs.columns)
-            for slot in ("obsm", "obsp", "uns"):
-                if slot not in file:
-                    write_elem(file, slot, {})
-                for name, value in getattr(results, slot).items():
-                    write_elem(file[slot], name, value)
-
-
-def _fill(data: Any, model: Any, key: str, ids: ArrayLike | None) -> None:
+    if not (is_anndata(data) or is_mudata(data)):
+        raise InputError(f"Results go into an AnnData or MuData, not a {type(data).__name__}.")
     if not key or "/" in key:
         raise InputError(f"The key {key!r} cannot be stored. Give a name without a slash.")
-    if not hasattr(model, "labels_"):
+    if not hasattr(model, "view_weights_") or (new is False and not hasattr(model, "labels_")):
         raise InputError("The model has no labels. Fit it on this data first.")
-    n = len(model.labels_)
-    rows = np.arange(len(data.obs)) if ids is None else positions(texts(ids), texts(data.obs.index))
-    if (len(rows) if ids is None else len(texts(ids))) != n or (rows < 0).all():
+    if new is None:
+        new = not hasattr(model, "labels_") or (ids is None and _are_new(data, model, reading))
+    if new:
+        views = _assignable(data, reading)
+        assigned, ids = model.assign(views), views.ids
+    else:
+        assigned = fitted_assignment(model)
+    _fill(data, model, assigned, ids, key)
+
+
+def fitted_assignment(model: Any) -> Assignment:
+    return Assignment(*(getattr(model, f"{field}_") for field in Assignment._fields))
+
+
+def annotated_names(source: str | PathLike[str] | None) -> list[str]:
+    """The name of a source's annotated copy, if there is a source."""
+    if source is None:
+        return []
+    if not can_annotate(Path(source)):
+        raise InputError(f"{source} cannot be annotated. That takes h5ad, h5mu or 10x input.")
+    import_extra("anndata", "singlecell")
+    return ["annotated.h5mu" if Path(source).suffix.lower() == ".h5mu" else "annotated.h5ad"]
+
+
+def can_annotate(path: Path) -> bool:
+    return path.suffix.lower() in (".h5ad", ".h5mu") or is_10x(path)
+
+
+def write_annotated_copy(
+    source: str | PathLike[str], target: Path, model: Any, assigned: Assignment, ids: Array | None
+) -> None:
+    """Annotate a copy of an h5ad or h5mu file, without loading its matrices, or of 10x output."""
+    key = "viewfuse"
+    if is_10x(Path(source)):
+        _write_10x(Path(source), target, ids)
+    else:
+        shutil.copyfile(source, target)
+    slots = ("obsm", "obsp", "uns")
+    tables = {
+        prefix.removesuffix(":"): SimpleNamespace(obs=obs, **{slot: {} for slot in slots})
+        for prefix, obs in read_obs(target).items()
+    }
+    root = tables.pop("")
+    root.mod = tables
+    _fill(root, model, assigned, ids, key)
+    write_elem = import_extra("anndata.io", "singlecell").write_elem
+    with h5py.File(target, "r+") as file:
+        for group, results in [(file, root), *((file["mod"][n], tables[n]) for n in tables)]:
+            if key not in results.uns:
+                continue
+            for column in (key, f"{key}_confidence"):
+                write_elem(group["obs"], column, results.obs[column].values)
+            group["obs"].attrs["column-order"] = list(results.obs.columns)
+            for slot in slots:
+                if slot not in group:
+                    write_elem(group, slot, {})
+                for name, value in getattr(results, slot).items():
+                    write_elem(group[slot], name, value)
+
+
+def _write_10x(source: Path, target: Path, ids: Array | None) -> None:
+    """The counts of the cells that have results, as `scanpy.read_10x_h5` would hold them."""
+    matrices = read_matrices(source, Request())
+    barcodes = pd.unique(np.concatenate([matrix.barcodes for matrix in matrices]))
+    cells = barcodes if ids is None else barcodes[positions(ids, barcodes) >= 0]
+    tables = [reordered(matrix.table, positions(matrix.barcodes, cells)) for matrix in matrices]
+    counts = sparse.csr_matrix(sparse.hstack(tables), dtype=np.float32)
+    var = pd.concat([matrix.var for matrix in matrices])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Variable names are not unique")
+        anndata = import_extra("anndata", "singlecell")
+        anndata.AnnData(counts, pd.DataFrame(index=cells), var).write_h5ad(target)
+
+
+def _assignable(data: Any, reading: dict[str, Any]) -> Views:
+    return read_views(data, **reading) if reading else as_views(data)
+
+
+def _are_new(data: Any, model: Any, reading: dict[str, Any]) -> bool:
+    """Whether the cells differ from the fitted ones, even if they are as many.
+
+    The fitted cells keep their places within their clusters, also in another layer or modality.
+    """
+    if data.n_obs != len(model.labels_):
+        return True
+    rows = np.arange(0, data.n_obs, data.n_obs // CELLS_TO_COMPARE + 1)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # if they matter, `assign` gives them again
+            views = _assignable(data, reading)
+            found = positions(np.asarray(views.ids), texts(data.obs_names[rows]))
+            rows, embedding = rows[found >= 0], model.transform(views[found[found >= 0]])
+    except InputError:
+        return False  # the model was fitted on other values of these cells, such as an `obsm`
+    both = pd.DataFrame(np.hstack([embedding, model.embedding_[rows]]))
+    residuals = (both - both.groupby(model.labels_[rows]).transform("mean")).to_numpy()
+    ours, fitted = (half.ravel() for half in np.hsplit(residuals, 2))
+    return bool(ours @ fitted < MIN_CORRELATION * np.linalg.norm(ours) * np.linalg.norm(fitted))
+
+
+def _fill(data: Any, model: Any, assigned: Assignment, ids: ArrayLike | None, key: str) -> None:
+    """Annotate anything with `obs`, `obsm`, `obsp` and `uns`, and the modalities in its `mod`."""
+    cells = texts(data.obs.index)
+    ids = cells if ids is None else texts(ids)
+    rows = np.arange(len(cells)) if np.array_equal(ids, cells) else positions(ids, cells)
+    if len(ids) != len(assigned.labels) or (rows < 0).all():
         raise InputError(
-            f"The model's {n} samples are not the {len(rows)} observations of the data. "
-            "Fit it on this data, or give the fitted samples' IDs as `ids=`."
+            f"The model's {len(assigned.labels)} samples are not the {len(cells)} observations of "
+            "the data. Give the fitted samples' IDs as `ids=`, or assign the cells with `new=True`."
         )
-    graph = reordered(sparse.csr_array(model.neighbour_graph()), rows)
-    graph = reordered(sparse.csr_array(graph.T), rows)  # it is symmetric
-    codes = np.where(rows >= 0, model.labels_[rows], -1)
+    graphs = _graphs(assigned.embedding, model.seed_)
+    _fill_one(data, model, assigned, graphs, rows, key)
+    sizes = {}
+    for name, modality in getattr(data, "mod", {}).items():
+        rows = positions(ids, texts(modality.obs.index))
+        if (rows >= 0).any():
+            _fill_one(modality, model, assigned, graphs, rows, key)
+            sizes[name] = len(rows)
+    if sizes:
+        # muon looks for the embedding in the modalities. One will do, and -1 means all columns.
+        largest = max(sizes, key=sizes.__getitem__)
+        data.uns[key]["params"] |= {"use_rep": {largest: f"X_{key}"}, "n_pcs": {largest: -1}}
+
+
+def _fill_one(
+    data: Any, model: Any, assigned: Assignment, graphs: dict[str, Sparse], rows: Array, key: str
+) -> None:
+    """`rows` has, for each observation, its row in the results or -1."""
+    codes = np.where(rows >= 0, assigned.labels[rows], -1)
     data.obs[key] = pd.Categorical.from_codes(codes, list(map(str, range(model.n_clusters_))))
-    data.obs[f"{key}_confidence"] = reordered(model.confidence_[:, None], rows)[:, 0].copy()
-    data.obsm[f"X_{key}"] = reordered(model.embedding_, rows).copy()
-    data.obsp[f"{key}_connectivities"] = sparse.csr_matrix(graph, copy=True)  # as scanpy expects
+    data.obs[f"{key}_confidence"] = reordered(assigned.confidence[:, None], rows)[:, 0].copy()
+    data.obsm[f"X_{key}"] = reordered(assigned.embedding, rows).copy()
+    for name, graph in graphs.items():
+        by_column = reordered(sparse.csr_array(reordered(graph, rows).T), rows)
+        data.obsp[f"{key}_{name}"] = sparse.csr_matrix(by_column.T)  # the type that scanpy expects
     data.uns[key] = {
-        "connectivities_key": f"{key}_connectivities",
-        "distances_key": f"{key}_distances",  # scanpy requires the name, but not the matrix
+        **{f"{name}_key": f"{key}_{name}" for name in graphs},
         "params": {
             **{name: _plain(value) for name, value in model.get_params().items()},
-            "method": "umap",  # scanpy's UMAP warns about any other
+            "method": "adaptive",
+            "metric": "euclidean",
+            "n_neighbors": min(
+                N_NEIGHBOURS + 1, len(assigned.labels)
+            ),  # scanpy counts the cell too
             "use_rep": f"X_{key}",
         },
         "estimator": type(model).__name__,
@@ -105,6 +233,21 @@ def _fill(data: Any, model: Any, key: str, ids: ArrayLike | None) -> None:
         "view_names": list(model.view_names_),
         "view_weights": np.asarray(model.view_weights_, float),
     }
+
+
+def _graphs(embedding: Array, seed: int) -> dict[str, Sparse]:
+    """The kNN graph of the embedding: symmetric affinities, and each cell's Euclidean distances."""
+    if len(embedding) == 1:
+        return dict.fromkeys(["connectivities", "distances"], sparse.csr_array((1, 1)))
+    order = np.random.default_rng(seed).permutation(len(embedding))
+    indices, squared = neighbours(embedding[order], N_NEIGHBOURS + 1)
+    distances = np.sqrt(np.maximum(squared[:, :N_NEIGHBOURS], 0))
+    graphs = {
+        "connectivities": adaptive_graph(indices, squared),
+        "distances": from_lists(indices[:, :N_NEIGHBOURS], distances),
+    }
+    back = np.argsort(order)
+    return {name: graph[back][:, back] for name, graph in graphs.items()}
 
 
 def _plain(value: Any) -> Any:

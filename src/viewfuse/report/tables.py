@@ -1,7 +1,6 @@
 """The tables and the summary in a folder of results."""
 
 import csv
-import json
 import math
 import platform
 from collections.abc import Mapping
@@ -19,44 +18,50 @@ import pyarrow.compute
 import pyarrow.csv
 
 from viewfuse.data import Views, as_views
-from viewfuse.errors import InputError
 from viewfuse.io.tables.cells import escape_cell
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.prediction import Assignment
-from viewfuse.persistence.atomic import Paths, check_folder, staged_folder
 from viewfuse.report.describe import describe_views
 from viewfuse.report.findings import Findings, cluster_table, truth_scores
+from viewfuse.report.ownership import (
+    COMPARISON_FILES,
+    PREDICTION_FILES,
+    check_output,
+    result_folder,
+    write_summary,
+)
+from viewfuse.report.scverse import annotated_names, write_annotated_copy
 from viewfuse.selection.comparison import Comparison
 
-RESULT_FILES = (
-    *("labels.csv", "markers.csv", "summary.json", "model.npz", "report.html"),
-    *("annotated.h5ad", "annotated.h5mu"),
-)
-COMPARISON_FILES = ("comparison.csv", "comparison_labels.csv")
 DECIMALS = 4
 _PACKAGES = ("viewfuse", "numpy", "scipy", "scikit-learn")
 
 
-def check_output(
-    folder: str | PathLike[str], *, overwrite: bool = False, inputs: Paths = ()
-) -> None:
-    """Raise `InputError` now if results could not be written to `folder` after a long fit."""
-    check_folder(Path(folder), RESULT_FILES, overwrite, inputs)
-
-
-def check_prediction_output(folder: Path, overwrite: bool, inputs: Paths = ()) -> None:
-    if (folder / "model.npz").exists():
-        raise InputError(
-            f"{folder} holds a fitted model and its results, which predictions never replace. "
-            "Choose another folder."
-        )
-    check_output(folder, overwrite=overwrite, inputs=inputs)
-
-
 def write_predictions(
-    model: MultiViewClustering, X: Any, folder: str | PathLike[str], *, overwrite: bool = False
+    model: MultiViewClustering,
+    X: Any,
+    folder: str | PathLike[str],
+    *,
+    overwrite: bool = False,
+    annotate: str | PathLike[str] | None = None,
 ) -> dict[str, Any]:
-    """Assign new samples, write labels.csv and summary.json, and return the summary.
+    """Assign new samples, and write labels.csv and summary.json: both, or neither.
+
+    Parameters
+    ----------
+    model : a fitted or loaded estimator
+    X : Views, or anything that `model.predict` takes
+    folder : path
+        It is made if need be, and must not hold a model.
+    overwrite : bool
+        Replace earlier predictions in `folder`. Other files are never touched.
+    annotate : path, optional
+        The h5ad, h5mu or 10x input. A copy with the results becomes annotated.h5ad or .h5mu.
+
+    Returns
+    -------
+    dict
+        The content of summary.json.
 
     Examples
     --------
@@ -67,14 +72,17 @@ def write_predictions(
     ...     write_predictions(ViewFuse(3).fit(views[:100]), views[100:], folder)["n_samples"]
     50
     """
-    check_prediction_output(Path(folder), overwrite)
+    copies = annotated_names(annotate)
+    check_output(folder, [*PREDICTION_FILES, *copies], overwrite, [annotate] if annotate else [])
     views = as_views(X)
     assigned = model.assign(views)
     clusters = cluster_table(assigned.labels, assigned.confidence, model.n_clusters_)
     content = _summary(model, views, clusters, truth_scores(views, assigned.labels))
-    with staged_folder(Path(folder), RESULT_FILES, overwrite) as drafts:
+    with result_folder(folder, PREDICTION_FILES, overwrite) as drafts:
         write_labels(model, views, assigned, drafts / "labels.csv")
-        write_json(content, drafts / "summary.json")
+        if annotate:
+            write_annotated_copy(annotate, drafts / copies[0], model, assigned, views.ids)
+        write_summary(content, drafts)
     return content
 
 
@@ -86,7 +94,7 @@ def write_comparison(
     if ids is not None:
         labels = labels.set_axis(ids[labels.index])
     tables = comparison.table, labels.rename_axis("sample")
-    with staged_folder(Path(folder), COMPARISON_FILES, overwrite) as drafts:
+    with result_folder(folder, COMPARISON_FILES, overwrite) as drafts:
         for name, table in zip(COMPARISON_FILES, tables, strict=True):
             write_table(table.reset_index().round(DECIMALS), drafts / name)
 
@@ -106,7 +114,7 @@ def write_labels(
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """UTF-8 CSV in which no text runs as a formula. Gaps are empty, and floats have 7 digits."""
+    """UTF-8 CSV in which no text runs as a formula. NaN is empty, and floats have 7 digits."""
     columns, needs_quotes = [], False
     for _, values in frame.items():
         if pd.api.types.is_numeric_dtype(values):
@@ -128,10 +136,6 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 def _shortened(values: pd.Series) -> pd.Series:
     sizes = values[values.abs() > 0].abs()
     return values.astype(np.float32) if sizes.between(1e-37, 1e38).all() else values
-
-
-def write_json(content: dict[str, Any], path: Path) -> None:
-    path.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
 def summary(findings: Findings, title: str | None = None) -> dict[str, Any]:

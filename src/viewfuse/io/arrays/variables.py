@@ -4,6 +4,7 @@ The samples are the dimension that the views share; a vector of classes settles 
 """
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from viewfuse._runtime.types import Array, Table, as_dense
 from viewfuse.data.frames import texts
 from viewfuse.data.join import Part
 from viewfuse.errors import InputError, quoted
+from viewfuse.io import limits
+from viewfuse.io.arrays.conventions import as_presence, from_triplets
 from viewfuse.io.request import Labels, Request, option, stem
 from viewfuse.io.tables.sheet import as_labels
 
@@ -35,8 +38,10 @@ def variable_parts(variables: Variables, path: Path, request: Request) -> list[P
         classes = {truth[0]: named_vector(variables, truth[0], path)}
     lengths = {len(vector) for vector in classes.values()}
 
-    chosen = chosen or _find_views({k: free[k] for k in free if k not in classes}, lengths, path)
-    tables = _tables({name: variables[name] for name in chosen}, path)
+    variables = _expand_triplets(variables, lengths, path, request)
+    candidates = {name: variables[name] for name in free if name not in classes}
+    picked = chosen or _find_views(candidates, lengths, path)
+    tables = _tables({name: variables[name] for name in picked}, path)
     told = request.transposes(path, stem(path))
     n = _sample_count(tables, lengths, told, path, request)
     in_columns = told or {table.shape[0] == n for table in _oblong(tables)} == {False}
@@ -47,7 +52,20 @@ def variable_parts(variables: Variables, path: Path, request: Request) -> list[P
             request.notes.append(f"In {path}, the samples of {name!r} are its columns.")
         parts.append(Part(name, f"{path} (variable {name!r})", table))
 
-    used = [*chosen, *excluded]
+    used = [*picked, *excluded]
+    for name, value in (candidates | tables).items():
+        others = [part for part in parts if part.name != name]
+        if not _is_matrix(value) or name in chosen or request.includes(name):
+            continue
+        if (present := as_presence(value, name, [part.table for part in others])) is not None:
+            parts = [replace(p, present=own) for p, own in zip(others, present.T, strict=True)]
+            used.append(name)
+            request.notes.append(
+                f"In {path}, {name!r} was read as the record of which sample has which view. "
+                f"To use it as a view, name it in {option('variable')}; to ignore it, in "
+                f"{option('exclude')}."
+            )
+            break
     for name, vector in vectors.items():
         if vector is not None and len(vector) == n and _ID_NAME.fullmatch(name):
             used.append(name)
@@ -110,6 +128,33 @@ def stored_labels(variables: Variables, n: int, path: Path, request: Request) ->
     return as_labels(pd.Series(named_vector(variables, names[0], path)))
 
 
+def _expand_triplets(
+    variables: Variables, lengths: set[int], path: Path, request: Request
+) -> Variables:
+    """Three columns hold triplets only if their length is not that of labels or of another view."""
+    arrays = [item for value in variables.values() for item in _items(value) if _is_matrix(item)]
+    taken = lengths | {size for array in arrays if 3 not in array.shape for size in array.shape}
+    expanded = dict(variables)
+    for name, value in variables.items():
+        found = [from_triplets(item) for item in _items(value)]
+        found = [None if m is None or m.nnz in taken else m for m in found]
+        if any(matrix is not None for matrix in found) and not request.includes(name):
+            pairs = zip(_items(value), found, strict=True)
+            items = [
+                item if m is None else limits.Budget(path).checked_sparse(m) for item, m in pairs
+            ]
+            expanded[name] = items if isinstance(value, list) else items[0]
+            request.notes.append(
+                f"In {path}, {name!r} was read as the (row, column, value) triplets of a sparse "
+                f"matrix. To take it as it stands, use {option('include')}."
+            )
+    return expanded
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def _find_views(variables: Variables, lengths: set[int], path: Path) -> list[str]:
     """The one cell of matrices, or else the loose matrices that share the samples."""
     cells = {
@@ -119,11 +164,8 @@ def _find_views(variables: Variables, lengths: set[int], path: Path) -> list[str
     }
     groups = [[name] for name, cell in cells.items() if any(map(_is_matrix, cell))]
     if len(groups) > 1:  # a cell of other sizes holds settings or results
-        fitting = [
-            g
-            for g in groups
-            if (sizes := _shared(cells[g[0]])) and (not lengths or sizes & lengths)
-        ]
+        shared = {name: _shared(cells[name]) for (name,) in groups}
+        fitting = [[name] for name, own in shared.items() if own & (lengths or own)]
         groups = fitting or groups
     if not groups:
         matrices = {name: value for name, value in variables.items() if _is_matrix(value)}
@@ -153,7 +195,7 @@ def _tables(variables: Variables, path: Path) -> dict[str, Table]:
     tables = {}
     for name, value in variables.items():
         is_cell = isinstance(value, list)
-        for number, table in enumerate(value if is_cell else [value], 1):
+        for number, table in enumerate(_items(value), 1):
             if not _is_numeric(table):
                 raise InputError(
                     f"In {path}, {name!r} is not a matrix of numbers or a cell of such matrices. "

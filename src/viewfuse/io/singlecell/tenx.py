@@ -1,10 +1,12 @@
-"""10x Genomics' output, as .h5 or a matrix folder, and Matrix Market files on their own."""
+"""10x Genomics' output, as .h5 or as a matrix with its lists, and Matrix Market files alone."""
 
+import re
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import h5py
 import numpy as np
+import pandas as pd
 import scipy.io
 from scipy import sparse
 
@@ -12,85 +14,147 @@ from viewfuse._runtime.types import Array, Sparse, Table
 from viewfuse.data.annotated import by_feature_type
 from viewfuse.data.frames import texts
 from viewfuse.data.join import Part
-from viewfuse.errors import InputError
+from viewfuse.errors import InputError, quoted
 from viewfuse.io import limits
 from viewfuse.io.arrays.numpy_files import array_part
-from viewfuse.io.request import Request
-from viewfuse.io.streams import counted_blocks
-from viewfuse.io.tables.sheet import wanted_columns
+from viewfuse.io.request import Request, stem
+from viewfuse.io.singlecell.droplets import cells_only
+from viewfuse.io.text import read_utf8
 
-_ONLY_TYPE = "Gene Expression"  # before version 3, files did not say
+# The lists of features, and the type of feature in each where the list does not say.
+_LISTS = {
+    "features": "Gene Expression",
+    "genes": "Gene Expression",
+    "peaks": "Peaks",
+    "motifs": "Motifs",
+}
+_ROLE = re.compile(rf"matrix|barcodes|{'|'.join(_LISTS)}|[\W_]")
 
 
-def read_10x_h5(path: Path, request: Request) -> list[Part]:
-    with limits.reading(path, "a 10x Genomics .h5 file"), h5py.File(path) as file:
-        groups = [g for g in file.values() if isinstance(g, h5py.Group) and "barcodes" in g]
-        if len(groups) != 1:
+class Matrix(NamedTuple):
+    """Cells by features. `var` is indexed by name, and has "gene_ids" and "feature_types"."""
+
+    table: Sparse
+    barcodes: Array
+    var: pd.DataFrame
+
+
+def read_10x(path: Path, request: Request) -> list[Part]:
+    if not is_10x(path):
+        return [array_part(_matrix_market(path), path, request)]
+    parts = []
+    for table, barcodes, var in read_matrices(path, request):
+        keep = request.wanted_columns(texts(var.index), str(path))
+        part = Part("", str(path), table, barcodes, texts(var.index)).columns(keep, "")
+        parts += by_feature_type(part, var["feature_types"][keep])
+    parts = cells_only(parts, str(path), request)
+    request.order = np.asarray(parts[0].ids)  # each genome may have cells of its own
+    return parts
+
+
+def is_10x(path: Path) -> bool:
+    if path.is_dir():
+        return any(path.glob("*.mtx*")) or any(path.glob("*/matrix.mtx*"))
+    return path.suffix.lower() == ".h5" or (
+        ".mtx" in path.name.lower() and bool(_lists(path, "barcodes"))
+    )
+
+
+def read_matrices(path: Path, request: Request) -> list[Matrix]:
+    """One matrix, or several of different features, whose type is then their genome or name."""
+    found = _hdf5_matrices(path) if path.suffix.lower() == ".h5" else _text_matrices(path, request)
+    for name, (table, barcodes, var) in found.items():
+        if table.shape != (len(barcodes), len(var)):
             raise InputError(
-                f"{path} is an HDF5 file, but not one 10x Genomics matrix. "
-                "If it is AnnData, MuData or MATLAB, name it .h5ad, .h5mu or .mat."
+                f"{path} lists {len(barcodes)} barcodes and {len(var)} features for a matrix of "
+                f"{table.shape[0]} cells and {table.shape[1]} features. Use files from one run."
             )
-        group, budget = groups[0], limits.Budget(path)
-        budget.add_hdf5(group)
-        n_features, n_cells = map(int, group["shape"][()])
-        limits.check_shape((n_cells, n_features), str(path))
-        # Features by cells in compressed columns is cells by features in compressed rows.
-        index_type = np.int32 if len(group["data"]) < 2**31 else np.int64
-        indices, starts = (group[key].astype(index_type)[()] for key in ("indices", "indptr"))
-        table = sparse.csr_array((group["data"][()], indices, starts), (n_cells, n_features))
-        names = texts(group["features/name" if "features" in group else "gene_names"][()])
-        types = texts(group["features/feature_type"][()]) if "features" in group else None
-        barcodes = texts(group["barcodes"][()])
-        return _parts(budget.checked_sparse(table), barcodes, names, types, path, request)
+        table.sum_duplicates()  # in place, which spares `Views` a copy
+        if len(found) > 1:
+            is_mixed = var["feature_types"].nunique() > 1
+            var["feature_types"] = f"{name}:" + var["feature_types"] if is_mixed else name
+    return list(found.values())
 
 
-def read_10x_folder(path: Path, request: Request) -> list[Part]:
-    features = _lines(_member(path, "features.tsv", "genes.tsv"))
-    barcodes = texts([line[0] for line in _lines(_member(path, "barcodes.tsv"))])
-    table = sparse.csr_array(_matrix_market(_member(path, "matrix.mtx")).T)
-    names = texts([line[:2][-1] for line in features])
-    types = texts([line[2] if len(line) > 2 else _ONLY_TYPE for line in features])
-    return _parts(table, barcodes, names, types, path, request)
-
-
-def read_mtx(path: Path, request: Request) -> list[Part]:
-    if path.name.startswith("matrix.mtx") and any(path.parent.glob("barcodes.tsv*")):
-        return read_10x_folder(path.parent, request)
-    return [array_part(_matrix_market(path), path, request)]
-
-
-def _parts(
-    table: Sparse, barcodes: Array, names: Array, types: Any, path: Path, request: Request
-) -> list[Part]:
-    if table.shape != (len(barcodes), len(names)):
+def _hdf5_matrices(path: Path) -> dict[str, Matrix]:
+    found, budget = {}, limits.Budget(path)
+    with limits.reading(path, "a 10x Genomics .h5 file"), h5py.File(path) as file:
+        for name, group in file.items():  # before version 3, there was a group for each genome
+            if not isinstance(group, h5py.Group) or "barcodes" not in group:
+                continue
+            budget.add_hdf5(group)
+            n_features, n_cells = map(int, group["shape"][()])
+            limits.check_shape((n_cells, n_features), str(path))
+            # Features by cells in compressed columns is cells by features in compressed rows.
+            index_type = np.int32 if len(group["data"]) < 2**31 else np.int64
+            indices, starts = (group[key].astype(index_type)[()] for key in ("indices", "indptr"))
+            table = sparse.csr_array((group["data"][()], indices, starts), (n_cells, n_features))
+            keys = ["features/id", "features/name", "features/feature_type", "genes", "gene_names"]
+            columns = [texts(group[key][()]) for key in keys if key in group]
+            var = _var(list(zip(*columns, strict=True)), "genes")
+            found[name] = Matrix(budget.checked_sparse(table), texts(group["barcodes"][()]), var)
+    if not found:
         raise InputError(
-            f"{path} lists {len(barcodes)} barcodes and {len(names)} features for a matrix of "
-            f"{table.shape[0]} cells and {table.shape[1]} features. Use files from one run."
+            f"{path} is an HDF5 file, but no 10x Genomics matrix. "
+            "If it is AnnData, MuData or MATLAB, name it .h5ad, .h5mu or .mat."
         )
-    table.sum_duplicates()  # in place, which spares `Views` a copy
-    keep = wanted_columns(names, str(path), request)
-    part = Part(_ONLY_TYPE, str(path), table, barcodes, names).columns(keep, _ONLY_TYPE)
-    return [part] if types is None else by_feature_type(part, types[keep])
+    return found
 
 
-def _member(folder: Path, *names: str) -> Path:
-    found = [file for name in names for end in ("", ".gz") for file in folder.glob(f"*{name}{end}")]
-    if len({file.name.removesuffix(".gz") for file in found}) != 1:
-        raise InputError(
-            f"The folder {folder} has {len(found)} files named like {names[0]}. A 10x matrix "
-            "folder has one each of matrix.mtx, features.tsv and barcodes.tsv, gzipped or not."
-        )
-    return found[0]
+def _text_matrices(path: Path, request: Request) -> dict[str, Matrix]:
+    files = sorted(path.glob("*.mtx*")) or sorted(path.glob("*/*.mtx*")) or [path]
+    named = {
+        stem(file) if path in (file, file.parent) else file.parent.name: file for file in files
+    }
+    found: dict[str, Matrix] = {}
+    for name, file in named.items():
+        barcodes, features = _lists(file, "barcodes"), _lists(file, *_LISTS)
+        if not barcodes or not features:
+            raise InputError(
+                f"{file} lacks its list of barcodes or of features. Put barcodes.tsv and one of "
+                "features.tsv, genes.tsv and peaks.bed beside it, with the same prefix as it has."
+            )
+        kind = next(kind for kind in _LISTS if kind in features[0].name.lower())
+        var = _var(_lines(features[0], request), kind)
+        if any(var["gene_ids"].isin(other.var["gene_ids"]).any() for other in found.values()):
+            raise InputError(
+                f"{path} holds several runs, which are different cells and not views of the same: "
+                f"{quoted(file.relative_to(path) for file in files)}. Name one of these files."
+            )
+        ids = texts([line[0] for line in _lines(barcodes[0], request)])
+        table = _matrix_market(file)
+        is_by_cell = table.shape == (len(ids), len(var)) != (len(var), len(ids))  # as kallisto's
+        found[name] = Matrix(sparse.csr_array(table if is_by_cell else table.T), ids, var)
+    return found
 
 
-def _lines(path: Path) -> list[list[str]]:
+def _lists(matrix: Path, *kinds: str) -> list[Path]:
+    """The lists beside a matrix whose names begin as its own does, the closest first."""
+
+    def prefix(file: Path) -> str:
+        return _ROLE.sub("", stem(file).lower())
+
+    pattern = re.compile(rf"({'|'.join(kinds)}).*\.(tsv|txt|bed)(\.\w+)?$", re.IGNORECASE)
+    files = [file for file in sorted(matrix.parent.iterdir()) if pattern.search(file.name)]
+    files = [file for file in files if prefix(matrix).startswith(prefix(file))]
+    return sorted(files, key=lambda file: -len(prefix(file)))
+
+
+def _var(lines: list, kind: str) -> pd.DataFrame:
+    """A list of features has an ID, a name and a type; a list of peaks has their coordinates."""
+    if kind == "peaks":
+        lines = [["{}:{}-{}".format(*line) if len(line) > 2 else line[0]] for line in lines]
+    types = [line[2] if len(line) > 2 else _LISTS[kind] for line in lines]
+    columns = {"gene_ids": [line[0] for line in lines], "feature_types": types}
+    return pd.DataFrame(columns, [line[:2][-1] for line in lines])
+
+
+def _lines(path: Path, request: Request) -> list[list[str]]:
     with limits.reading(path, "a text file"):
-        budget, content = limits.Budget(path), bytearray()
-        for block in counted_blocks(budget):
-            budget.add(100 * block.count(b"\n"))  # each line becomes Python objects
-            content += block
-        lines = content.decode("utf-8-sig").splitlines()
-    return [line.split("\t") for line in lines if line.strip()]
+        content = read_utf8(path, request)
+        limits.Budget(path).add(100 * content.count(b"\n"))  # each line becomes Python objects
+    lines = content.decode().splitlines()
+    return [line.split("\t") for line in lines if line.strip() and not line.startswith("#")]
 
 
 def _matrix_market(path: Path) -> Table:

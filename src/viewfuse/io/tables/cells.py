@@ -2,6 +2,8 @@
 
 import re
 
+from viewfuse.data.values import composed
+
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@].", re.DOTALL)
 _SIGNED_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
@@ -20,6 +22,11 @@ def escape_cell(text: str) -> str:
 def unescape_cell(text: str) -> str:
     """Undo `escape_cell`."""
     return text[1:] if text.startswith("'") and _would_run(text.lstrip("'")) else text
+
+
+def as_name(cell: str) -> str:
+    """An ID or a column's name, as it was before it was saved."""
+    return unescape_cell(composed(cell))
 
 
 def _would_run(text: str) -> bool:

@@ -5,40 +5,53 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import openpyxl
 import pandas as pd
+from python_calamine import CalamineWorkbook, CellError, SheetVisibleEnum
 
-from viewfuse.data.values import as_number, as_text
+from viewfuse._runtime.types import Array
+from viewfuse.data.ids import HEAD_ROWS
+from viewfuse.data.values import as_text, is_value, is_word
 from viewfuse.errors import InputError, quoted
 from viewfuse.io import limits
 from viewfuse.io.request import Request, option, stem
-from viewfuse.io.tables.layout import HEAD_ROWS, decimal_mark, find_layout
+from viewfuse.io.tables.layout import decimal_mark, find_layout
 from viewfuse.io.tables.sheet import Sheet, make_sheet
 
-Grid = list[tuple[Any, ...]]
+MAX_TITLE_ROWS = 200
 
 
 def read_excel(path: Path, request: Request) -> list[Sheet]:
-    grids = _worksheets(path)
-    if not grids:
+    with limits.reading(path, "an Excel workbook"):
+        formulas = {} if path.suffix.lower() == ".xls" else _formula_cells(path)
+        with CalamineWorkbook.from_path(path) as book:
+            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            picked = request.offer("views", shown)
+            pages = {
+                title: book.get_sheet_by_name(title, load_merged_cells=True)
+                for title in picked or shown
+            }
+            grids = {
+                title: _grid(page, formulas.get(title, []), path) for title, page in pages.items()
+            }
+    titles = [title for title, grid in grids.items() if grid.size]
+    if not titles:
         raise InputError(f"{path} is empty. Give a table with one row for each sample.")
-    titles = request.offer("views", grids)
-    is_picked = bool(titles)
-    if not is_picked:
-        titles = [title for title, grid in grids.items() if _holds_numbers(grid)] or list(grids)
-        if unused := [title for title in grids if title not in titles]:
-            request.notes.append(
-                f"Unused in {path}, as they hold no table of numbers: the sheets {quoted(unused)}. "
-                f"To use one, name it in {option('views')}."
-            )
+    used = picked or [title for title in titles if _holds_numbers(grids[title])] or titles
+    if unused := [title for title in titles if title not in used]:
+        request.notes.append(
+            f"Unused in {path}, as they hold no table of numbers: the sheets {quoted(unused)}. "
+            f"To use one, name it in {option('views')}."
+        )
     sheets = []
-    for title in titles:
+    for title in used:
         grid, source = grids[title], f"{path} (sheet {title!r})"
-        head = [_as_texts(row) for row in _padded(grid[:HEAD_ROWS])]
+        head = [list(map(_as_text, row)) for row in grid[:MAX_TITLE_ROWS]]
         layout = find_layout(head, source, request)
-        cells = pd.DataFrame(_padded(grid)[layout.first_row :], dtype=object)
-        cells.index += layout.first_row + 1
-        name = title if is_picked or len(titles) > 1 else stem(path)
+        _fill_merged(grid, pages[title].merged_cell_ranges, layout.first_row, source, request)
+        cells = pd.DataFrame(grid, np.arange(len(grid)) + 1, dtype=object)[layout.first_row :]
+        name = title if picked or len(used) > 1 else stem(path)
         sheet = make_sheet(name, path, source, cells, layout, request)
         sheet.cells = sheet.cells.infer_objects()
         sheet.decimal = request.decimal or decimal_mark(head[layout.first_row :], layout, source)
@@ -46,42 +59,65 @@ def read_excel(path: Path, request: Request) -> list[Sheet]:
     return sheets
 
 
-def _worksheets(path: Path) -> dict[str, Grid]:
-    """The cells of each visible worksheet that has any."""
-    grids, n_cells = {}, 0
-    with limits.reading(path, "an Excel workbook"), warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # about styles and extensions, not values
-        limits.Budget(path).add_archive()
-        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-            for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
-                sheet.reset_dimensions()  # other programs state them wrongly
-                grid, width = [], 1
-                for row in sheet.iter_rows(values_only=True):
-                    grid.append(tuple(row))
-                    width = max(width, len(row))
-                    if n_cells + len(grid) * width > limits.MAX_SHEET_CELLS:
-                        raise InputError(
-                            f"{path} spans more than {limits.MAX_SHEET_CELLS:,} cells, the limit "
-                            "for Excel. Delete stray cells far from the table, or save it as CSV."
-                        )
-                n_cells += len(grid) * width
-                if any(cell is not None for row in grid for cell in row):
-                    grids[sheet.title] = grid
-    return grids
+def _formula_cells(path: Path) -> dict[str, list[Any]]:
+    """Each worksheet's formulas, found in a streaming pass that also enforces the limits."""
+    formulas: dict[str, list[Any]] = {}
+    n_cells = 0
+    limits.Budget(path).add_archive()
+    # openpyxl warns about styles and extensions, not about values.
+    quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
+    with quiet, closing(openpyxl.load_workbook(path, read_only=True)) as book:
+        for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+            sheet.reset_dimensions()  # other programs state them wrongly
+            formulas[sheet.title], height, width = [], 0, 1
+            for height, row in enumerate(sheet.iter_rows(), 1):
+                formulas[sheet.title] += [cell for cell in row if cell.data_type == "f"]
+                width = max(width, len(row))
+                if n_cells + height * width > limits.MAX_SHEET_CELLS:
+                    raise InputError(
+                        f"{path} spans more than {limits.MAX_SHEET_CELLS:,} cells, the limit "
+                        "for Excel. Delete stray cells far from the table, or save it as CSV."
+                    )
+            n_cells += height * width
+    return formulas
 
 
-def _holds_numbers(grid: Grid) -> bool:
+def _grid(page: Any, formulas: list[Any], path: Path) -> Array:
+    """A worksheet's values from A1 on, with None where a cell is empty."""
+    rows = page.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+    rows = [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
+    grid = np.array(rows, object, ndmin=2)
+    for cell in formulas:
+        stored = grid[cell.row - 1 : cell.row, cell.column - 1 : cell.column]
+        if pd.isna(stored).all():
+            raise InputError(
+                f"In {path} (sheet {page.name!r}), cell {cell.coordinate} has a formula that "
+                "was never calculated. Open the file in a spreadsheet program and save it."
+            )
+    return grid
+
+
+def _fill_merged(grid: Array, ranges: Any, first_row: int, source: str, request: Request) -> None:
+    """A merged value holds for all of its cells. Text across columns is a title or a footnote."""
+    n_filled = 0
+    for (top, left), (bottom, right) in ranges:
+        block = grid[top : bottom + 1, left : right + 1]
+        if top >= first_row and block.size and (left == right or is_value(block[0, 0])):
+            block[:] = block[0, 0]
+            n_filled += 1
+    if n_filled:
+        request.notes.append(
+            f"In {source}, each of {n_filled} merged ranges got its value throughout."
+        )
+
+
+def _holds_numbers(grid: Array) -> bool:
     """Whether most rows below the first hold a number, unlike those on a page of notes."""
-    rows = [[cell for cell in row if cell is not None] for row in grid[:HEAD_ROWS]]
+    rows = [row[pd.notna(row)] for row in grid[-HEAD_ROWS:]]
     rows = [row for row in rows if len(row) > 1]
-    numeric = [any(as_number(cell) is not None for cell in row) for row in rows[1:]]
+    numeric = [not all(map(is_word, row)) for row in rows[1:]]
     return 2 * sum(numeric) > len(numeric)
 
 
-def _padded(grid: Grid) -> Grid:
-    width = max(map(len, grid))
-    return [row + (None,) * (width - len(row)) for row in grid]
-
-
-def _as_texts(row: tuple[Any, ...]) -> list[str]:
-    return ["" if cell is None else as_text(cell).strip() for cell in row]
+def _as_text(cell: Any) -> str:
+    return "" if cell is None else as_text(cell).strip()

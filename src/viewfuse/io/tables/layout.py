@@ -2,24 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from viewfuse.data.values import as_number, composed
-from viewfuse.errors import InputError
+import numpy as np
+
+from viewfuse._runtime.types import Array
+from viewfuse.data.ids import FEATURE_HEADING, SAMPLE_HEADING, find_id_column
+from viewfuse.data.values import is_dressed_number, is_fraction, is_value, is_word
+from viewfuse.errors import InputError, quoted
 from viewfuse.io.request import Request, option
-from viewfuse.io.tables.cells import unescape_cell
+from viewfuse.io.tables.cells import as_name
 
-HEAD_ROWS = 60
 COLUMNS_TO_JUDGE = 200
-
-_SAMPLE = "sample|patient|subject|participant|case|donor|specimen|individual|cell|barcode|obs"
-_FEATURE = "gene|feature|probe|protein|peak|marker|symbol|variable|metabolite"
-_TAIL = r"s?[\W_]*(id|name|code|barcode|no|number|symbol)?s?"
-SAMPLE_HEADING = re.compile(rf"id|({_SAMPLE}){_TAIL}", re.IGNORECASE)
-FEATURE_HEADING = re.compile(rf"({_FEATURE}){_TAIL}", re.IGNORECASE)
-_OTHER_ID_HEADING = re.compile(
-    r"(?i:|unnamed: 0|index|name|row[\W_]?names?|.*[\W_]id)|.*[a-z]I[Dd]"
-)
+COMMENT_MARKS = ("#", "!")
+_COMMENT = re.compile(r"[#!](?!\d|N/?A$)")  # "#12" is an ID, and "#N/A" a missing value
 _WHOLE = re.compile(r"-?\d+")
 
 Row = Sequence[str]
@@ -30,109 +26,74 @@ class Layout:
     first_row: int  # of the data, counted from 0
     names: list[str] | None
     id_column: int | None
+    label_rows: list[Row] = field(default_factory=list)  # between the header and the data
+    n_annotations: int | None = None  # columns before the samples, where the format states them
 
 
 def find_layout(rows: Sequence[Row], source: str, request: Request) -> Layout:
     """Judge the first rows of a file, whose cells are text without outer spaces."""
-    filled = [_first_filled(row) for row in rows if any(row)]
-    if not filled:
+    if not any(map(any, rows)):
         raise InputError(f"{source} is empty. Give a table with one row for each sample.")
-    margin = min(filled)  # a table may start in the middle of a sheet
+    if len(rows) > 3 and rows[0][:1] in (["#1.2"], ["#1.3"]):
+        return _gct_layout(rows)
+    margin = min(_first_filled(row) for row in rows if any(row))  # a table may start mid-sheet
     rows = [row[margin:] for row in rows]
-    width = max(map(_extent, rows))
-    start = _skip_titles(rows, width)
-    first, body = rows[start], [row for row in rows[start + 1 :] if any(row)]
+    start = _find_start(rows, request.header)
+    first = rows[start]
+    below = [at for at in range(start + 1, len(rows)) if any(rows[at]) and not is_comment(rows[at])]
+    body = [rows[at] for at in below]
+    width = max(map(_extent, [first, *body]))
     is_short = bool(body) and _extent(first) == width - 1 and len(first) < len(body[0])
-    has_header = request.header
-    if has_header is None:
-        has_header = is_short or _is_header(first, body)
-        if not has_header:
-            request.notes.append(
-                f"{source} seems to have no header, so its first row is data. "
-                f"If that is wrong, use {option('header')}."
-            )
     if titles := [row for row in rows[:start] if any(row)]:
         request.notes.append(
             f"In {source}, the lines above row {start + 1} were skipped as a title: "
             f"{' '.join(titles[0]).strip()[:60]!r}."
         )
-    names = None
-    if not has_header:
-        body = [first, *body]
+    if request.header is False or not (request.header or is_short or _is_header(first, body)):
+        if request.header is None:
+            request.notes.append(
+                f"{source} seems to have no header, so its first row is data. "
+                f"If that is wrong, use {option('header')}."
+            )
+        layout = Layout(start, None, choose_id_column(None, _grid([first, *body], width), request))
     elif not body:
         raise InputError(f"{source} has a header but no samples. Add a row for each sample.")
-    else:  # R writes no name above the row names
-        names = [""] * is_short + list(map(as_name, [first[0].removeprefix("# "), *first[1:]]))
-    if has_header and is_short and _lacks_row_names(body):
+    elif is_short and _lacks_row_names(body):
         raise InputError(
             f"The header of {source} has {width - 1} names for {width} columns. Name each column, "
             "and with decimal commas add a column of IDs, set apart by semicolons."
         )
-    id_column = find_id_column(names, body, source, request)
-    return Layout(
-        start + has_header,
-        None if names is None else [""] * margin + names,
-        None if id_column is None else margin + id_column,
-    )
+    else:  # R writes no name above the row names
+        header = [""] * is_short + [re.sub(r"^#+ ?(?=\D)", "", first[0]), *first[1:]]
+        names, label_rows = _header_rows(header, body, source, request)
+        id_column = choose_id_column(names, _grid(body[len(label_rows) :], width), request)
+        label_rows = [[""] * margin + list(row) for row in label_rows]
+        layout = Layout(below[len(label_rows)], [""] * margin + names, id_column, label_rows)
+    if layout.id_column is not None:
+        layout.id_column += margin
+    return layout
 
 
-def as_name(cell: str) -> str:
-    """An ID or a column's name, as it was before it was saved."""
-    return unescape_cell(composed(cell))
+def is_comment(row: Row) -> bool:
+    """Whether a row below the header is a comment, and not a sample whose ID begins like one."""
+    return bool(row and _COMMENT.match(row[0])) and 2 * sum(map(is_value, row)) < len(row)
 
 
-def find_id_column(
-    names: Row | None, body: Sequence[Row], source: str, request: Request
-) -> int | None:
-    """The column that names the rows, judged by its heading and its first cells."""
-    numbers = [str(column + 1) for column in range(len(body[0]))] if request.id_column else []
+def choose_id_column(names: Row | None, head: Array, request: Request) -> int | None:
+    """The column that the user named, or else the one that `head`, the first rows, suggests."""
+    numbers = [str(column + 1) for column in range(head.shape[1])] if request.id_column else []
     for choice in request.offer("id_column", [*(names or []), "none", *numbers]):
         if names is not None and choice in names:
             return names.index(choice)
         return None if choice == "none" else int(choice) - 1
-    reserved = {*request.truth, *request.exclude}
-    headings = {c: name for c, name in enumerate(names or []) if name not in reserved}
-
-    def cells(column: int) -> list[str]:
-        return [row[column] for row in body if column < len(row) and row[column]]
-
-    def is_distinct(column: int) -> bool:
-        return len(set(cells(column))) == len(body)
-
-    def may_be_ids(column: int) -> bool:
-        return bool(cells(column)) and not any(map(_is_fraction, cells(column)))
-
-    def is_text(column: int) -> bool:
-        words = {cell for cell in cells(column) if _is_word(cell) or re.fullmatch(r"0\d+", cell)}
-        padded = any(cell.isdecimal() for cell in words)
-        return padded or (2 * len(words) > len(body) and not all(map(_is_measure, words)))
-
-    candidates = (c for c, name in headings.items() if SAMPLE_HEADING.fullmatch(name))
-    named = next((c for c in candidates if may_be_ids(c) and is_distinct(c)), None)
-    first_is_free = names is None or 0 in headings
-    if first_is_free and names is not None and _is_id_heading(names[0]) and may_be_ids(0):
-        # pandas and R write their row numbers before a table's own IDs.
-        counts_rows = not names[0] and all(map(_WHOLE.fullmatch, cells(0)))
-        if not counts_rows or named is None:
-            return 0
-    if named is not None:
-        return named
-    is_category = 2 * len(set(cells(0))) <= len(body)
-    if first_is_free and is_text(0) and not is_category:
-        return 0
-    if len(body) >= 20:  # fewer different words may be categories
-        return next((c for c in list(headings)[:20] if is_distinct(c) and is_text(c)), None)
-    return None
+    names = None if names is None else names[: head.shape[1]]
+    return find_id_column(names, head, reserved={*request.truth, *request.exclude})
 
 
 def decimal_mark(body: Sequence[Row], layout: Layout, source: str, semicolons: bool = False) -> str:
     """Judge the first rows. Semicolons between cells are a sign of decimal commas."""
-    cells = [
-        cell
-        for row in body
-        for column, cell in enumerate(row[:COLUMNS_TO_JUDGE])
-        if column != layout.id_column
-    ]
+    columns = [column for column in range(COLUMNS_TO_JUDGE) if column != layout.id_column]
+    cells = _grid(body, COLUMNS_TO_JUDGE)[:, columns].ravel()
     commas = [cell for cell in cells if re.fullmatch(r"\W?[\d.]*,\d+([eE][-+]?\d+)?", cell)]
     points = [cell for cell in cells if re.fullmatch(r"\W?[\d,]*\.\d+([eE][-+]?\d+)?", cell)]
     if len(commas) <= len(points):
@@ -145,84 +106,110 @@ def decimal_mark(body: Sequence[Row], layout: Layout, source: str, semicolons: b
     return ","
 
 
-def _skip_titles(rows: Sequence[Row], width: int) -> int:
+def _gct_layout(rows: Sequence[Row]) -> Layout:
+    """Line 2 counts rows and columns; from version 1.3 on, also the annotations of each."""
+    stated = [int(count) for count in " ".join(rows[1]).split()[2:]]
+    n_annotations, n_label_rows = stated or (1, 0)
+    first_row = 3 + n_label_rows
+    return Layout(first_row, list(map(as_name, rows[2])), 0, list(rows[3:first_row]), n_annotations)
+
+
+def _find_start(rows: Sequence[Row], has_header: bool | None) -> int:
     """The row of the header, or the first row of data if there is none."""
-
-    def is_title(row: Row) -> bool:
-        is_comment = bool(row) and row[0].startswith("#") and _extent(row) < width - 1
-        return is_comment or _extent(row) < min(width, 3) or 4 * _extent(row) < width
-
-    start = next(at for at, row in enumerate(rows) if not is_title(row))
+    plain = [[] if row and row[0].startswith(COMMENT_MARKS) else row for row in rows]
+    if not any(map(any, plain)):  # the marks belong to the IDs
+        plain = list(rows)
+    width = max(map(_extent, plain))
+    start = next(
+        at for at, row in enumerate(plain) if _extent(row) >= max(min(width, 3), width / 4)
+    )
     # In a table of two columns only a blank line sets "key, value" lines apart from it.
     blank = next((at for at in range(start, min(start + 6, len(rows))) if not any(rows[at])), None)
-    below = [] if blank is None else [row for row in rows[blank:] if any(row)]
+    below = [] if blank is None else [row for row in plain[blank:] if any(row)]
     if width == 2 and below and _names_numbers(below[0], below[1:]):
-        return list(rows).index(below[0], blank or 0)
-    if not _names_numbers(rows[start], rows[start + 1 :]) and not _is_corner(rows[start][0]):
-        # What looked like a title is then a short header, or data that ends in gaps.
-        while start and any(rows[start - 1]) and len(rows[start - 1]) >= width - 1:
-            start -= 1
+        return plain.index(below[0], blank or 0)
+    if _names_numbers(plain[start], plain[start + 1 :]) or _is_corner(plain[start][0]):
+        return start
+    # QIIME and NumPy write the header as a comment. Of several, it has the most different cells.
+    commented = [at for at in range(start) if not plain[at] and _extent(rows[at]) == width > 1]
+    if commented and has_header is not False:
+        return max(commented, key=lambda at: len(set(rows[at])))
+    # What looked like a title may be a short header, or data that ends in missing values.
+    while start and any(plain[start - 1]) and len(plain[start - 1]) >= width - 1:
+        start -= 1
     return start
+
+
+def _header_rows(
+    header: Row, body: Sequence[Row], source: str, request: Request
+) -> tuple[list[str], list[Row]]:
+    """The names, and the rows of types, units or groups that follow the header."""
+    label_rows: list[Row] = []
+    for at, row in enumerate(body[:-1]):
+        cells = _above_numbers(row, body[at + 1 :][-10:])
+        n_words = sum(is_word(cell) and not is_dressed_number(cell) for cell in cells)
+        is_label = n_words > 1 or (_is_corner(row[0]) and not any(row[1:]))
+        if not is_label or any(map(is_value, cells)) or request.includes(row[0]):
+            break
+        if len(set(row[1:]) - {""}) > len(set(header[1:]) - {""}):  # the groups came first
+            header, row = [row[0] or header[0], *row[1:]], header
+        label_rows.append(row)
+    if label_rows:
+        request.notes.append(
+            f"In {source}, the header rows that begin {quoted(row[0] for row in label_rows)} "
+            f"describe the columns and are not data. To keep one, use {option('include')}."
+        )
+    return list(map(as_name, header)), label_rows
 
 
 def _lacks_row_names(body: Sequence[Row]) -> bool:
     """Whether the first cells are values. Two whole numbers may be one with a decimal comma."""
     may_be_split = all(len(row) == 2 and all(map(_WHOLE.fullmatch, row)) for row in body)
-    return may_be_split or any(_is_fraction(row[0]) for row in body)
+    return may_be_split or any(is_fraction(row[0]) for row in body)
 
 
 def _is_header(first: Row, body: Sequence[Row]) -> bool:
     first = first[:COLUMNS_TO_JUDGE]
     if not body:
-        return all(map(_is_word, filter(None, first)))
+        return all(map(is_word, filter(None, first)))
     if _names_numbers(first, body) or _is_corner(first[0]):
         return True
-    numbers = [cell for cell in first if cell and not _is_word(cell)]
+    numbers = [cell for cell in first if cell and not is_word(cell)]
     if not numbers:
-        return any(map(_is_word, first))
+        return any(map(is_word, first))
     # Names may be numbers too: pandas' 0, 1, 2, years, or the IDs of genes.
     if not all(map(_WHOLE.fullmatch, numbers)) or len(set(numbers)) < len(numbers):
         return False
     if not first[0] and all(row and row[0] for row in body) and all(first[1:]):
         return True
     below = [cell for row in body[:10] for cell in row[1:COLUMNS_TO_JUDGE] if cell]
-    unlike_data = sum(map(_is_fraction, below)) > 0.9 * len(below) > 0
+    unlike_data = sum(map(is_fraction, below)) > 0.9 * len(below) > 0
     counts = numbers == [str(column) for column in range(len(first))]
     return (counts and len(first) > 3) or (unlike_data and (counts or len(numbers) > 3))
 
 
 def _names_numbers(first: Row, body: Sequence[Row]) -> bool:
     """Whether the row has words above columns of numbers, and not as a slip among numbers."""
-    words = fractions = 0
-    for column, cell in enumerate(first[:COLUMNS_TO_JUDGE]):
-        below = [row[column] for row in body[:10] if column < len(row)]
-        if below and 2 * sum(map(_is_word, below)) <= len(below):
-            words += _is_word(cell)
-            fractions += _is_fraction(cell)
-    return words > fractions
+    cells = _above_numbers(first, [row for row in body if any(row)][-10:])
+    return sum(map(is_word, cells)) > sum(map(is_fraction, cells))
 
 
-def _is_id_heading(name: str) -> bool:
-    patterns = (SAMPLE_HEADING, FEATURE_HEADING, _OTHER_ID_HEADING)
-    return any(pattern.fullmatch(name.lstrip("# ")) for pattern in patterns)
+def _above_numbers(row: Row, below: Sequence[Row]) -> list[str]:
+    """The cells of a row in those columns that hold mostly numbers further down."""
+    columns = zip(row, _grid(below, min(len(row), COLUMNS_TO_JUDGE)).T, strict=False)
+    return [cell for cell, rest in columns if sum(map(is_value, rest)) > sum(map(is_word, rest))]
 
 
 def _is_corner(cell: str) -> bool:
     """Whether a first cell heads the IDs, and could not be an ID itself."""
-    return bool(SAMPLE_HEADING.fullmatch(cell) or FEATURE_HEADING.fullmatch(cell))
+    heading = cell.lstrip("# ")
+    return bool(SAMPLE_HEADING.fullmatch(heading) or FEATURE_HEADING.fullmatch(heading))
 
 
-def _is_word(cell: str) -> bool:
-    return as_number(cell) is None and as_number(cell, ",") is None
-
-
-def _is_fraction(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?", cell))
-
-
-def _is_measure(cell: str) -> bool:
-    """Whether a word is a number with a unit or thousands separators, which no ID is."""
-    return bool(re.fullmatch(r"\W?\d[\d\s]*([.,]\d+)+\s*[^\d\s]*|\W?\d+(\s+[^\d\s]+|%)", cell))
+def _grid(rows: Sequence[Row], width: int) -> Array:
+    """The rows as an array, each cut or padded to `width`."""
+    padded = [[*row[:width], *[""] * (width - len(row))] for row in rows]
+    return np.array(padded, object).reshape(len(rows), width)
 
 
 def _extent(row: Row) -> int:

@@ -1,7 +1,7 @@
 """A table from a text file, worksheet or Parquet file, and its way to becoming views."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +9,16 @@ import pandas as pd
 
 from viewfuse._runtime.types import Array
 from viewfuse.data.frames import Origin, as_levels, as_numbers, encode, texts
+from viewfuse.data.ids import ROW_NUMBER_HEADING
 from viewfuse.data.join import Part
 from viewfuse.data.values import as_text
-from viewfuse.errors import InputError, quoted
+from viewfuse.errors import InputError
 from viewfuse.io.request import Labels, Request, option
-from viewfuse.io.tables.cells import unescape_cell
-from viewfuse.io.tables.layout import Layout, as_name
+from viewfuse.io.tables.cells import as_name, unescape_cell
+from viewfuse.io.tables.layout import COMMENT_MARKS, Layout, Row, is_comment
 
-_SUMMARY_ROW = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
+# HTSeq ends its counts with rows such as "__no_feature".
+_SUMMARY_ROW = re.compile(r"(grand )?totals?:?|sum|mean|average|__[a-z_]+[a-z]", re.IGNORECASE)
 
 
 @dataclass
@@ -35,6 +37,8 @@ class Sheet:
     decimal: str = "."
     is_transposed: bool = False
     may_have_spacers: bool = True  # empty rows that a person put there, which are not samples
+    label_rows: dict[str, Row] = field(default_factory=dict)
+    n_annotations: int | None = None  # see `Layout`
 
     def transposed(self) -> "Sheet":
         return replace(
@@ -75,6 +79,14 @@ class Sheet:
         )
         return f"row {down}, column {across}"
 
+    def check_ids(self) -> None:
+        if self.ids is not None and "" in self.ids:
+            axis = "column" if self.is_transposed else "row"
+            raise InputError(
+                f"In {self.source}, {axis} {self.rows[self.ids == ''][0]} has values but no ID. "
+                f"Give it one or delete it; or name another column with {option('id_column')}."
+            )
+
     def empty_rows(self) -> Array:
         empty = np.ones(len(self.rows), bool)
         for column in range(len(self.columns)):  # most rows are cleared by the first column
@@ -87,63 +99,66 @@ class Sheet:
 def make_sheet(
     name: str, path: Path, source: str, cells: pd.DataFrame, layout: Layout, request: Request
 ) -> Sheet:
-    """Set the IDs apart, and drop the empty rows and columns that only space a table out.
+    """Set the IDs apart, and drop the rows and columns that only space out or comment a table.
 
     The index of `cells` holds each row's number in the file.
     """
     width = cells.shape[1]
     names = None if layout.names is None else texts([*layout.names, *[""] * width][:width])
-    rows, columns = cells.index.to_numpy(), np.arange(1, width + 1)
-    sheet = Sheet(name, path, source, cells, None, names, rows, columns)
+    sheet = Sheet(
+        name, path, source, cells, None, names, cells.index.to_numpy(), np.arange(width) + 1
+    )
+    sheet.label_rows = {next(filter(None, row)): row for row in layout.label_rows if any(row)}
+    sheet.n_annotations = layout.n_annotations
+    request.offer("include", layout.names or ())
+    sheet = sheet.take_rows(~_footnotes(sheet))
     if layout.id_column is not None:
         sheet = sheet.with_ids_from(layout.id_column)
     sheet = sheet.take_columns(~_spacer_columns(sheet, layout, request))
     if sheet.ids is None:
         return sheet  # its empty rows may be absent samples, which only the other files can tell
-    nameless = sheet.ids == ""
-    if nameless.any() and not (empty := sheet.take_rows(nameless).empty_rows()).all():
-        raise InputError(
-            f"In {source}, row {sheet.rows[nameless][empty.argmin()]} has values but no ID. "
-            f"Give it one or delete it; or name another column with {option('id_column')}."
+    keep = sheet.ids != ""
+    keep[~keep] = ~sheet.take_rows(~keep).empty_rows()
+    for row in np.flatnonzero(keep)[:0:-1]:
+        if not _SUMMARY_ROW.fullmatch(label := sheet.ids[row]) or request.includes(label):
+            break
+        keep[row] = False
+        request.notes.append(
+            f"In {source}, the row {label!r} was left out as a summary. "
+            f"To keep it, use {option('include')}."
         )
-    keep = ~nameless
-    last = np.flatnonzero(keep)[-1:]
-    if keep.sum() > 1 and _SUMMARY_ROW.fullmatch(label := sheet.ids[last[0]]):
-        request.notes.append(f"The last row of {source}, {label!r}, is a summary and was left out.")
-        keep[last] = False
     return sheet.take_rows(keep)
 
 
+def is_footnote(row: Row) -> bool:
+    """Whether a row below the header is a comment, or a lone phrase of several words."""
+    is_phrase = not any(row[1:]) and (len(row[0].split()) > 2 or ": " in row[0])
+    return is_comment(row) or is_phrase
+
+
+def take_truth(sheet: Sheet, request: Request) -> None:
+    """Hand the column that is named as the truth to the request."""
+    names = [] if sheet.names is None else list(sheet.names)
+    for name in request.offer("truth", names):
+        cells = sheet.cells.iloc[:, names.index(name)]
+        request.labels.append(Labels(as_labels(cells, sheet.decimal), sheet.ids, sheet.source))
+
+
 def sheet_part(sheet: Sheet, request: Request) -> Part:
-    """The sheet's features as numbers. Its truth column goes to the request instead."""
+    """The sheet's features as numbers."""
+    sheet.check_ids()
+    take_truth(sheet, request)
     if sheet.names is not None:
-        for name in request.offer("truth", sheet.names):
-            cells = sheet.cells.iloc[:, list(sheet.names).index(name)]
-            request.labels.append(Labels(as_labels(cells, sheet.decimal), sheet.ids, sheet.source))
-        sheet = sheet.take_columns(wanted_columns(sheet.names, sheet.source, request))
-    if sheet.ids is not None and "" in sheet.ids:
-        raise InputError(f"A sample in {sheet.source} has no ID. Give every sample one.")
-    origin = Origin(sheet.source, sheet.place, f"name the column in {option('exclude')}")
-    origin.decimal, origin.decimal_option = sheet.decimal, f" (see {option('decimal')})"
+        sheet = sheet.take_columns(request.wanted_columns(sheet.names, sheet.source))
+    leave_out = f"name the {'row' if sheet.is_transposed else 'column'} in {option('exclude')}"
+    origin = Origin(
+        sheet.source, sheet.place, leave_out, sheet.decimal, f" (see {option('decimal')})"
+    )
     cells = sheet.cells.copy(deep=False)
     cells.columns = pd.RangeIndex(cells.shape[1]) if sheet.names is None else sheet.names
     table, features = encode(cells, origin, request.notes)
     is_unnamed = sheet.names is None and np.array_equal(features, texts(cells.columns))
     return Part(sheet.name, sheet.source, table, sheet.ids, None if is_unnamed else features)
-
-
-def wanted_columns(names: Array, source: str, request: Request) -> Array:
-    """Mark the columns that become features."""
-    keep = request.feature_mask(names)
-    if excluded := [name for name in names[~keep] if name not in request.truth]:
-        request.notes.append(f"Excluded from {source}: {quoted(excluded)}.")
-    prefixed = np.array([name.startswith(tuple(request.prefixes)) for name in names], bool)
-    if prefixed.any() and (keep & ~prefixed).any():
-        request.notes.append(
-            f"Unused in {source}, as they have none of the prefixes: "
-            f"{quoted(names[keep & ~prefixed])}."
-        )
-    return keep & prefixed if prefixed.any() else keep
 
 
 def split_by_prefix(part: Part, request: Request) -> list[Part]:
@@ -168,8 +183,21 @@ def as_labels(cells: pd.Series, decimal: str = ".") -> Array:
     """Classes as whole numbers if they all are, else as text; None where unknown."""
     numbers = as_numbers(cells, decimal)
     if numbers is not None and all(n.is_integer() for n in numbers[~np.isnan(numbers)]):
-        return np.array([None if n != n else int(n) for n in numbers], object)
+        return np.array([None if np.isnan(n) else int(n) for n in numbers], object)
     return np.array([level and unescape_cell(level) for level in as_levels(cells)], object)
+
+
+def _footnotes(sheet: Sheet) -> Array:
+    """Mark the comments, and the phrases after the last values, that are as wide as the table."""
+    found = np.zeros(len(sheet.rows), bool)
+    if len(sheet.columns) > 1 and sheet.cells.dtypes.iloc[0].kind == "O":
+        first = [cell if isinstance(cell, str) else "" for cell in sheet.cells.iloc[:, 0]]
+        rest = sheet.take_columns(sheet.columns > 1)
+        end = len(np.trim_zeros(~rest.empty_rows(), "b"))
+        for at, cell in enumerate(first):
+            if cell.startswith(COMMENT_MARKS) or (cell and at >= end):
+                found[at] = is_footnote(list(as_ids(sheet.cells.iloc[at])))
+    return found
 
 
 def _is_blank(cells: pd.Series) -> Array:
@@ -188,10 +216,14 @@ def _spacer_columns(sheet: Sheet, layout: Layout, request: Request) -> Array:
                     break
                 spacer[column] = True
         return spacer
-    for column in map(int, np.flatnonzero(sheet.names == "")):
-        cells = sheet.cells.iloc[:, column]
-        spacer[column] = _is_blank(cells).all()
-        if sheet.columns[column] == 1 and layout.id_column != 0 and not spacer[column]:
-            request.notes.append(f"The unnamed first column of {sheet.source} was left out.")
+    for column, name in enumerate(sheet.names):
+        if not name and _is_blank(sheet.cells.iloc[:, column]).all():
             spacer[column] = True
+        elif sheet.columns[column] <= (layout.id_column or 0) and ROW_NUMBER_HEADING.fullmatch(
+            name
+        ):
+            spacer[column] = True
+            request.notes.append(
+                f"Column {column + 1} of {sheet.source} only numbers the rows and was left out."
+            )
     return spacer

@@ -1,0 +1,70 @@
+"""Which files in a folder are an earlier run's. Only those are ever replaced or removed."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from viewfuse.errors import InputError
+from viewfuse.persistence.atomic import Paths, check_folder, staged_folder
+
+SUMMARY = "summary.json"
+PREDICTION_FILES = ("labels.csv", SUMMARY)
+RESULT_FILES = ("labels.csv", "markers.csv", SUMMARY, "model.npz", "report.html")
+ANNOTATED_FILES = ("annotated.h5ad", "annotated.h5mu")
+COMPARISON_FILES = ("comparison.csv", "comparison_labels.csv")
+
+
+def check_output(
+    folder: str | PathLike[str], names: Collection[str], overwrite: bool, inputs: Paths = ()
+) -> None:
+    """Raise `InputError` now if `names` could not be written to `folder` after a long fit."""
+    check_folder(Path(folder), names, earlier_files(Path(folder), names), overwrite, inputs)
+
+
+@contextmanager
+def result_folder(
+    folder: str | PathLike[str], names: Collection[str], overwrite: bool
+) -> Iterator[Path]:
+    """Yield a scratch folder for `names`, which then replace an earlier run's files."""
+    path = Path(folder)
+    with staged_folder(path, lambda: earlier_files(path, names), overwrite) as drafts:
+        yield drafts
+
+
+def write_summary(summary: dict[str, Any], drafts: Path) -> None:
+    """Write the summary last, with the size of each other file as the record of this run."""
+    summary["files"] = {path.name: path.stat().st_size for path in sorted(drafts.iterdir())}
+    text = json.dumps(summary, indent=2, allow_nan=False)
+    (drafts / SUMMARY).write_text(text + "\n", encoding="utf-8")
+
+
+def earlier_summary(folder: Path) -> dict[str, Any]:
+    """The folder's summary.json if viewfuse wrote it, and else nothing."""
+    try:
+        summary = json.loads((folder / SUMMARY).read_bytes())
+        return dict(summary) if "viewfuse" in summary["versions"] else {}
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
+
+
+def earlier_files(folder: Path, names: Collection[str]) -> list[str]:
+    """The files that a run which writes `names` replaces or removes."""
+    if SUMMARY not in names:  # a comparison has no summary, and its two files vouch for each other
+        return list(names) if all((folder / name).exists() for name in names) else []
+    summary = earlier_summary(folder)
+    if "model.npz" not in names and (folder / "model.npz").exists():
+        raise InputError(
+            f"{folder} holds a fitted model and its results, which predictions never replace. "
+            "Choose another folder."
+        )
+    if not summary:
+        return []
+    # A file that has changed since may hold the user's own work.
+    sizes = summary.get("files", {})
+    others = [folder / name for name in (*RESULT_FILES, *ANNOTATED_FILES)]
+    unchanged = [p.name for p in others if p.is_file() and p.stat().st_size == sizes.get(p.name)]
+    written = RESULT_FILES if "title" in summary else PREDICTION_FILES  # only a fit has a title
+    return sorted({*unchanged, *(name for name in written if name in names)})
