@@ -50,6 +50,11 @@ def assert_turned(views, samples, counts=COUNTS):
         ("#OTU ID", list(range(24)), GROUPS),
         ("Protein IDs", WORDS, GROUPS),
         ("Composite.Element.REF", WORDS, LINES),
+        (
+            "",
+            [word.upper()[: 4 + n % 3] + str(n) for n, word in enumerate(WORDS)],
+            [f"S{n}" for n in range(6)],
+        ),
         ("transcript_id", WORDS, [f"S{n}" for n in range(6)]),
     ],
 )
@@ -85,6 +90,7 @@ def test_tidy_tables_stay_as_they_are(heading, rows, columns):
         ("sample", WORDS, [f"MB-{n:04}" for n in range(6)]),
         ("gene", WORDS, ["liver", "brain", "heart", "lung", "skin", "gut"]),
         ("", [f"GSM10{n}" for n in range(24)], BARCODES),
+        ("id", [f"P{n}" for n in range(24)], [f"cell_{n}" for n in range(6)]),
     ],
 )
 def test_an_axis_in_doubt_stops_unless_other_input_settles_it(heading, rows, columns):
@@ -94,6 +100,12 @@ def test_an_axis_in_doubt_stops_unless_other_input_settles_it(heading, rows, col
     assert_turned(read_views("a.csv", transpose=True), columns)
     pd.Series([0, 1] * 3, pd.Index(columns, name="id"), name="kind").to_csv("truth.csv")
     assert_turned(read_views("a.csv", truth="truth.csv"), columns)
+
+
+def test_coordinates_show_features_in_rows_without_ids():
+    peaks = pd.DataFrame({"#chr": "chr1", "start": range(24), "end": range(9, 33)})
+    peaks.join(table("", range(24), GROUPS)).to_csv("a.csv", index=False)
+    assert_turned(read_views("a.csv"), GROUPS)
 
 
 def test_two_assays_show_each_other_their_samples():
@@ -156,6 +168,7 @@ def test_a_word_in_a_sample_is_an_error_and_not_an_annotation(write):
         "id,age,time\nstring,continuous,continuous\n# checked",
         "id,visit,visit\n,age,time",
         ",age,time\nid,,",
+        "id,age,time\n,-,-",
     ],
 )
 def test_rows_around_the_header_are_not_samples(write, header):

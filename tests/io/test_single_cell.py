@@ -38,6 +38,14 @@ def test_a_prefixed_matrix_finds_its_own_lists():
         read_views("geo/GSM1_matrix.mtx")
 
 
+def test_two_runs_that_share_a_barcode_are_not_two_views():
+    for run in "ab":
+        write_triple(f"{run}_", np.ones((40, 3)))
+    Path("b_barcodes.tsv").write_text("\n".join(f"c{n}" for n in range(39, 79)))
+    with pytest.raises(InputError, match="batches and not views"):
+        read_views("a_matrix.mtx", "b_matrix.mtx")
+
+
 def test_peaks_are_named_by_their_coordinates():
     write_triple("atac/", kind="peaks.bed", features="chr1\t0\t5\nchr1\t9\t14\nchrX\t1\t6\n")
     views = read_views("atac")

@@ -35,6 +35,7 @@ FORMS = {
     "empty rows": lambda f: f.to_csv().replace("\nP-3", "\n\n,,,\n  \nP-3") + ",,,\n\n",
     "trailing separators": lambda f: f.to_csv(lineterminator="\n").replace("\n", ",\n"),
     "spaces": lambda f: f.to_csv().replace(",", ", "),
+    "spaces before quotes": lambda f: f.to_csv().replace(",beta", ', "beta"'),
     "total": lambda f: f.to_csv() + "Total,1,2,3\n",
     "typeset minus": lambda f: f.to_csv().replace(",-", ",\N{MINUS SIGN}"),
 }
@@ -203,7 +204,11 @@ def test_written_tables_come_back_exactly(ids, names, delimiter, data):
 
 @pytest.mark.parametrize(
     ("encoding", "names"),
-    [("cp1251", ["Рост", "Пульс", "Возраст"]), ("shift_jis", ["身長", "体重", "年齢"])],
+    [
+        ("cp1252", ["naïve", "Ñandú", "µmol"]),
+        ("cp1251", ["Рост", "Пульс", "Возраст"]),
+        ("shift_jis", ["身長", "体重", "年齢"]),
+    ],
 )
 def test_other_code_pages(frame, write, encoding, names):
     frame.columns = names

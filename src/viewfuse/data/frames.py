@@ -82,7 +82,7 @@ def _split_columns(frame: pd.DataFrame, source: str, notes: list[str]) -> tuple[
         return None, everything
     head = frame.iloc[:HEAD_ROWS].to_numpy(object)
     found = find_id_column(list(names), head, indexed=True)
-    if found is None or (frame.dtypes.iloc[found] == "category" and not _is_unique(frame, found)):
+    if found is None:
         return None, everything
     notes.append(
         f"In {source}, column {names[found]!r} was read as the sample IDs. "
@@ -90,10 +90,6 @@ def _split_columns(frame: pd.DataFrame, source: str, notes: list[str]) -> tuple[
     )
     row_numbers = [at for at in range(found) if ROW_NUMBER_HEADING.fullmatch(names[at])]
     return found, np.delete(everything, [*row_numbers, found])
-
-
-def _is_unique(frame: pd.DataFrame, column: int) -> bool:
-    return bool(frame.iloc[:, column].is_unique)
 
 
 def _as_index(column: pd.Series) -> pd.Index:

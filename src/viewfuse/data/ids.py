@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ _FEATURE = (
     "otu|asv|taxon|taxa|clade|mirna|cpg|snp|rs|ensembl|entrez|hugo|hgnc|uniprot|refseq|ilmn|"
     "pathway|entity"
 )
-_NAMING = r"[\W_]*(id|identifier|name|code|barcode|no|number|symbol|accession|set|stable)s?"
+_NAMING = r"[\W_]*(id|identifier|name|code|barcode|no|number|symbol|accession|set|stable|family)s?"
 SAMPLE_HEADING = re.compile(
     rf"id|({_SAMPLE})s?({_NAMING})?|.*[\W_]({_SAMPLE})[\W_]*(id|barcode)", re.IGNORECASE
 )
@@ -86,9 +86,11 @@ def find_id_column(
     says that the table has row numbers beside its columns, as a DataFrame does.
     """
     headings = [None] * head.shape[1] if names is None else names
-    columns = {at: _Column(heading, head[:, at]) for at, heading in enumerate(headings)}
-    free = [at for at, column in columns.items() if column.heading not in reserved]
-    free = [at for at in free if at > 0 or columns[at].cells]
+    free = [at for at, heading in enumerate(headings) if heading not in reserved]
+    ends = {*free[:COLUMNS_TO_SEARCH], *free[-COLUMNS_TO_SEARCH:]}
+    free = [at for at in free if at in ends or SAMPLE_HEADING.fullmatch(headings[at] or "")]
+    columns = {at: _Column(headings[at], head[:, at]) for at in free}
+    free = list(dropwhile(lambda at: not columns[at].cells, free))  # a margin
     row_numbers = list(takewhile(lambda at: columns[at].numbers_rows(), free))
     others = {at: columns[at] for at in free[len(row_numbers) :]}
     found = _likeliest(others, is_optional=indexed or bool(row_numbers)) if others else None
@@ -112,9 +114,7 @@ def _likeliest(columns: dict[int, _Column], is_optional: bool) -> int | None:
         return first_at
     if len(first.values) < MIN_DISTINCT or len(columns) == 1:
         return None
-    order = list(columns)
-    for at in order[:COLUMNS_TO_SEARCH] + order[-COLUMNS_TO_SEARCH:]:
-        column = columns[at]
+    for at, column in columns.items():
         is_headed = column.is_headed(_ID_HEADING) and column.may_be_ids()
         if column.heading is not None and column.is_distinct() and (is_headed or column.is_text()):
             return at

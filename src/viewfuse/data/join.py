@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, combinations
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,7 @@ from viewfuse.data.container import Views
 from viewfuse.errors import InputError
 
 IDS_TO_RESPELL = 5000
+CHANCE = 0.05  # the share of its barcodes that a run may have in common with another
 
 
 @dataclass
@@ -56,6 +57,7 @@ def join(parts: Sequence[Part], notes: Sequence[str] = (), order: Array | None =
     if ids is not None and not all(np.array_equal(own, ids) for _, own in with_ids):
         if order is None:
             check_related(with_ids)
+            _check_not_batches(parts)
             ids = np.array(list(dict.fromkeys(chain(*(own for _, own in with_ids)))), object)
         if bare := [part for part in parts if part.ids is None]:
             raise _lacks_ids(bare[0], with_ids[0][0])
@@ -117,6 +119,18 @@ def check_related(tables: Sequence[tuple[str, Array]]) -> None:
             f"No sample ID is in both {first} (which has {first_ids[0]!r}) and {source} "
             f"(which has {ids[0]!r}). {_remedy(first_ids, ids)}"
         )
+
+
+def _check_not_batches(parts: Sequence[Part]) -> None:
+    """Two runs of one assay may share a few IDs, as cell barcodes do by chance."""
+    named = [part for part in parts if part.features is not None and part.ids is not None]
+    for one, other in combinations(named, 2):
+        is_same_assay = np.array_equal(np.asarray(one.features), np.asarray(other.features))
+        if is_same_assay and 0 < overlap(one.ids, other.ids) < CHANCE:
+            raise InputError(
+                f"{one.source} and {other.source} have the same features and hardly any sample in "
+                "common, so they are batches and not views. Stack them into one table."
+            )
 
 
 def _remedy(ours: Array, theirs: Array) -> str:

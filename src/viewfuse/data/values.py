@@ -24,6 +24,8 @@ _BOOLEANS = {"true": 1.0, "false": 0.0}
 
 def as_number(cell: Any, decimal: str = ".") -> float | None:
     """The cell's value, NaN if it is missing, or None for a word."""
+    if isinstance(cell, str) and decimal == "." and _NUMBER.fullmatch(cell):
+        return float(cell)
     if isinstance(cell, Real):
         return float(cell)
     text = unicodedata.normalize("NFKC", str(cell)).strip().lower().replace("\N{MINUS SIGN}", "-")

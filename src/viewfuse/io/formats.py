@@ -25,7 +25,7 @@ _READERS = {
 _FOLDER_MARKS = {
     "zarr.json": "arrays.zarr_store.read_zarr",
     ".z[ag]*": "arrays.zarr_store.read_zarr",
-    **dict.fromkeys(["*.mtx*", "*/matrix.mtx*"], _10X),
+    **dict.fromkeys(["*matrix*.mtx*", "*/matrix.mtx*"], _10X),
     **dict.fromkeys(["*.parquet", "*.pq", "*=*/"], _READERS[".parquet"]),
 }
 

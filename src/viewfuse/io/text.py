@@ -10,8 +10,8 @@ from viewfuse.io.limits import Budget
 from viewfuse.io.request import COMPRESSED, Request, option
 
 BLOCK_BYTES = 2**24
-# The detector judges language, and among a table's numbers it finds none: it is shown the words.
-_ONLY_LETTERS = bytes(b if b > 127 or chr(b).isalpha() else ord(" ") for b in range(256))
+MIN_CONFIDENCE = 0.05  # tuned: a few accented Latin names score less in every code page
+_ONLY_LETTERS = bytes.maketrans(bytes(range(64)), b" " * 64)
 
 
 def read_utf8(path: Path, request: Request) -> bytes:
@@ -22,8 +22,7 @@ def read_utf8(path: Path, request: Request) -> bytes:
             blocks.append(block)
     content = b"".join(blocks)
     if request.encoding or not content.isascii():
-        words = (word for word in content.translate(_ONLY_LETTERS).split() if not word.isascii())
-        encoding = request.encoding or chardet.detect(b" ".join(words))["encoding"] or "utf-8"
+        encoding = request.encoding or _encoding(content)
         try:
             content = content.decode(encoding).removeprefix("\ufeff").encode()
         except (UnicodeError, LookupError) as error:
@@ -35,6 +34,17 @@ def read_utf8(path: Path, request: Request) -> bytes:
     if b"\0" in content:
         raise _not_text(path, "utf-8")
     return content
+
+
+def _encoding(content: bytes) -> str:
+    """The detector judges language, and finds none among numbers, so it is shown the words."""
+    words = (word for word in content.translate(_ONLY_LETTERS).split() if not word.isascii())
+    guess = chardet.detect(b" ".join(words), encoding_era=chardet.EncodingEra.MODERN_WEB)
+    return (
+        guess["encoding"]
+        if guess["encoding"] and guess["confidence"] > MIN_CONFIDENCE
+        else "cp1252"
+    )
 
 
 def _not_text(path: Path, encoding: str) -> InputError:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from viewfuse._runtime.types import Array
 from viewfuse.data.join import Part
 from viewfuse.errors import InputError
 from viewfuse.io.request import Request
@@ -20,7 +21,7 @@ def cells_only(parts: list[Part], source: str, request: Request) -> list[Part]:
     sums = [pd.Series(np.ravel(part.table.sum(axis=1)), part.ids, float) for part in parts]
     totals = pd.concat(sums).groupby(level=0, sort=False).sum()
     if request.min_counts is None:
-        _refuse_raw(np.sort(totals), source)
+        _refuse_raw(np.sort(totals.abs()), source)
         return parts
     cells = totals.index[totals >= request.min_counts]
     request.notes.append(
@@ -34,9 +35,9 @@ def cells_only(parts: list[Part], source: str, request: Request) -> list[Part]:
     ]
 
 
-def _refuse_raw(totals: np.ndarray, source: str) -> None:
+def _refuse_raw(totals: Array, source: str) -> None:
     # However few the cells are, they hold the upper quarter of all counts.
-    of_a_cell = totals[np.searchsorted(totals.cumsum(), 0.75 * totals.sum())]
+    of_a_cell = totals[totals.cumsum() <= 0.75 * totals.sum()].max(initial=0)
     threshold = int(min(MAX_EMPTY_COUNTS, SHARE_OF_A_CELL * of_a_cell))
     n_empty = int((totals < threshold).sum())
     if n_empty > MAX_EMPTY_SHARE * len(totals):

@@ -87,9 +87,9 @@ def _parts(store: _Store, name: str, request: Request) -> list[Part]:
                 parts += _modality_parts(store, prefix, prefix[:-1], request)
     elif request.wants_view(name) or "feature_types" in store.groups[""]["var"]:
         parts += _modality_parts(store, "", name, request)
-    is_from_10x = "gene_ids" in store.groups[""]["var"] and not store.is_mudata
-    is_sparse = all(sparse.issparse(part.table) for part in parts)
-    if parts and ((is_from_10x and is_sparse) or request.min_counts is not None):
+    # What scanpy makes of 10x output has gene IDs, and no annotation until cells are filtered.
+    may_be_raw = "gene_ids" in store.groups[""]["var"] and store.obs[""].columns.empty
+    if parts and (may_be_raw or request.min_counts is not None):
         parts = cells_only(parts, store.source, request)
     parts += _obsm_parts(store, request)
     if not parts and not request.views:

@@ -1,6 +1,7 @@
 """10x Genomics' output, as .h5 or as a matrix with its lists, and Matrix Market files alone."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ _LISTS = {
     "peaks": "Peaks",
     "motifs": "Motifs",
 }
-_ROLE = re.compile(rf"matrix|barcodes|{'|'.join(_LISTS)}|[\W_]")
+_KIND = re.compile("|".join(["matrix", "barcodes", *_LISTS]))
 
 
 class Matrix(NamedTuple):
@@ -54,7 +55,7 @@ def read_10x(path: Path, request: Request) -> list[Part]:
 
 def is_10x(path: Path) -> bool:
     if path.is_dir():
-        return any(path.glob("*.mtx*")) or any(path.glob("*/matrix.mtx*"))
+        return bool(_matrix_files(path))
     return path.suffix.lower() == ".h5" or (
         ".mtx" in path.name.lower() and bool(_lists(path, "barcodes"))
     )
@@ -102,7 +103,7 @@ def _hdf5_matrices(path: Path) -> dict[str, Matrix]:
 
 
 def _text_matrices(path: Path, request: Request) -> dict[str, Matrix]:
-    files = sorted(path.glob("*.mtx*")) or sorted(path.glob("*/*.mtx*")) or [path]
+    files = _matrix_files(path) or [path]
     named = {
         stem(file) if path in (file, file.parent) else file.parent.name: file for file in files
     }
@@ -114,8 +115,7 @@ def _text_matrices(path: Path, request: Request) -> dict[str, Matrix]:
                 f"{file} lacks its list of barcodes or of features. Put barcodes.tsv and one of "
                 "features.tsv, genes.tsv and peaks.bed beside it, with the same prefix as it has."
             )
-        kind = next(kind for kind in _LISTS if kind in features[0].name.lower())
-        var = _var(_lines(features[0], request), kind)
+        var = _var(_lines(features[0], request), _kind(features[0]))
         if any(var["gene_ids"].isin(other.var["gene_ids"]).any() for other in found.values()):
             raise InputError(
                 f"{path} holds several runs, which are different cells and not views of the same: "
@@ -128,19 +128,28 @@ def _text_matrices(path: Path, request: Request) -> dict[str, Matrix]:
     return found
 
 
+def _matrix_files(folder: Path) -> list[Path]:
+    """Before version 3, each genome had a folder of its own."""
+    return sorted(folder.glob("*matrix*.mtx*")) or sorted(folder.glob("*/matrix.mtx*"))
+
+
 def _lists(matrix: Path, *kinds: str) -> list[Path]:
     """The lists beside a matrix whose names begin as its own does, the closest first."""
-
-    def prefix(file: Path) -> str:
-        return _ROLE.sub("", stem(file).lower())
-
-    pattern = re.compile(rf"({'|'.join(kinds)}).*\.(tsv|txt|bed)(\.\w+)?$", re.IGNORECASE)
-    files = [file for file in sorted(matrix.parent.iterdir()) if pattern.search(file.name)]
-    files = [file for file in files if prefix(matrix).startswith(prefix(file))]
-    return sorted(files, key=lambda file: -len(prefix(file)))
+    files = [file for file in sorted(matrix.parent.iterdir()) if _kind(file) in kinds]
+    files = [file for file in files if {".tsv", ".txt", ".bed"} & set(file.suffixes)]
+    files = [file for file in files if _prefix(matrix).startswith(_prefix(file))]
+    return sorted(files, key=lambda file: -len(_prefix(file)))
 
 
-def _var(lines: list, kind: str) -> pd.DataFrame:
+def _kind(file: Path) -> str:
+    return str(["", *_KIND.findall(file.name.lower())][-1])
+
+
+def _prefix(file: Path) -> str:
+    return re.sub(r"[\W_]", "", _KIND.sub("", stem(file).lower()))
+
+
+def _var(lines: Sequence[Sequence[str]], kind: str) -> pd.DataFrame:
     """A list of features has an ID, a name and a type; a list of peaks has their coordinates."""
     if kind == "peaks":
         lines = [["{}:{}-{}".format(*line) if len(line) > 2 else line[0]] for line in lines]

@@ -82,7 +82,7 @@ def _head(content: bytes, delimiter: str, path: Path) -> tuple[list[Row], list[i
                 f"{path} has more than {limits.MAX_TEXT_COLUMNS:,} columns, the limit for "
                 "text. Save it as .npy or .h5ad."
             )
-        rows.append([cell.strip() for cell in row])
+        rows.append([cell.strip(' "') if cell[:2] == ' "' else cell.strip() for cell in row])
         lines.append(reader.line_num)
         if any(row) and not row[0].startswith(COMMENT_MARKS):
             widths.append(len(row))

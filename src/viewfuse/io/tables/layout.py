@@ -15,7 +15,7 @@ from viewfuse.io.tables.cells import as_name
 
 COLUMNS_TO_JUDGE = 200
 COMMENT_MARKS = ("#", "!")
-_COMMENT = re.compile(r"[#!](?!\d|N/?A$)")  # "#12" is an ID, and "#N/A" a missing value
+_COMMENT = re.compile(r"[#!](?![\w-]*\d[\w-]*$|N/?A$)")  # "#A12" is an ID, and "#N/A" is missing
 _WHOLE = re.compile(r"-?\d+")
 
 Row = Sequence[str]
@@ -131,7 +131,8 @@ def _find_start(rows: Sequence[Row], has_header: bool | None) -> int:
     if _names_numbers(plain[start], plain[start + 1 :]) or _is_corner(plain[start][0]):
         return start
     # QIIME and NumPy write the header as a comment. Of several, it has the most different cells.
-    commented = [at for at in range(start) if not plain[at] and _extent(rows[at]) == width > 1]
+    widths = range(max(width, 2), len(plain[start]) + 1)
+    commented = [at for at in range(start) if not plain[at] and _extent(rows[at]) in widths]
     if commented and has_header is not False:
         return max(commented, key=lambda at: len(set(rows[at])))
     # What looked like a title may be a short header, or data that ends in missing values.
@@ -148,7 +149,8 @@ def _header_rows(
     for at, row in enumerate(body[:-1]):
         cells = _above_numbers(row, body[at + 1 :][-10:])
         n_words = sum(is_word(cell) and not is_dressed_number(cell) for cell in cells)
-        is_label = n_words > 1 or (_is_corner(row[0]) and not any(row[1:]))
+        lacks_id = _is_corner(row[0]) or (not is_word(row[0]) and is_word(body[-1][0]))
+        is_label = n_words > 1 or (lacks_id and not any(map(is_value, row)))
         if not is_label or any(map(is_value, cells)) or request.includes(row[0]):
             break
         if len(set(row[1:]) - {""}) > len(set(header[1:]) - {""}):  # the groups came first

@@ -7,28 +7,30 @@ import numpy as np
 from viewfuse._runtime.types import Array
 
 _ROLE = "sample|patient|subject|donor|cell|mouse|rep|replicate|ctrl|control|case|tumou?r|wt|ko"
-SAMPLE = re.compile(
+ACCESSION = re.compile(
     r"(?=.*\d)[A-Z]{3,}([-.][A-Z\d]{2,}){2,}"  # the barcodes of TCGA, GTEx and the like
     r"|(GSM|[SED]R[RSX]|SAM[NED][AG]?)\d{3,}.*"  # accessions of GEO, SRA and BioSample
     r"|(.*[\W_])?[ACGT]{12,24}([\W_].*)?"  # cell barcodes
     r"|(?i:.*\.(bam|sam|cel|fastq|fq|mzml|raw)(\.gz)?( .*)?)"
-    rf"|(?i:(.*[\W_])?({_ROLE})[\W_]?\d.*)"
 )
-SAMPLE_WORD = re.compile(rf"(.*[\W_])?({_ROLE}|normal|pool|blank|qc|mock)([\W_].*)?", re.I)
+NUMBERED_SAMPLE = re.compile(rf"(.*[\W_])?({_ROLE})[\W_]?\d.*", re.IGNORECASE)
+SAMPLE_WORD = re.compile(rf"(.*[\W_])?({_ROLE}|normal|pool|blank|qc|mock)([\W_\d].*)?", re.I)
 FEATURE = re.compile(
     r"(?i:(gene|feature|probe|protein|peak|marker|metabolite|otu|asv|taxon)[\W_]?\d+)"
     r"|(ENS[A-Z]*[GTP]|cg|rs|ILMN_|A_\d\d_P|[NX][MRP]_|HMDB|MIMAT|FBgn|WBGene|AT\dG)\d{3,}.*"
     r"|Y[A-P][LR]\d{3}[WC].*|.*_at|(?i:([a-z]{3}-)?(mir|let)-\d.*)|chr\w+[-:_]\d+.*"
     r"|[dk]__.*|[ACGT]{50,}"
 )
-VARIABLE = re.compile(r"\D*|(|[fvxgq]|col|column|var|feat|dim|pc)[\W_]?\d+", re.IGNORECASE)
+VARIABLE = re.compile(r"\D*|([fvxgq]|col|column|var|feat|dim|pc)[\W_]?\d+", re.IGNORECASE)
 SERIAL = re.compile(r"S[-_]?\d+|[A-Z].*\d{3}.*")
-NUMBERED = re.compile(r".*\d.*")
+SYMBOL = re.compile(r"[A-Z][A-Z\d-]{1,9}")
 # Xena heads its column of genes "sample". Compounds and symbols are samples in some fields.
 NEUTRAL_HEADING = re.compile(r"|unnamed: 0|samples?|id|names?|index|compound|symbol", re.IGNORECASE)
+# Only features have a place on a chromosome, in a spectrum or in a taxonomy.
+LOCATION = re.compile(r"(.* )?(chr|chrom|chromosome|cytoband|m/z|mzmed|taxonomy)", re.IGNORECASE)
 ANNOTATION = re.compile(
     r"(.*[\W_])?(chr|chrom|chromosome|start|end|stop|strand|length|width|pos|position|locus|"
-    r"cytoband|ids?|symbol|description|biotype|taxonomy|lineage|gc|m/?z|rt|retention|mass|charge|"
+    r"cytoband|ids?|symbol|description|biotype|taxonomy|lineage|gc|m/?z|mzmed|rt|retention|mass|charge|"
     r"score|confidence|[pq][\W_]?val(ue)?|padj|fdr|log2?fc|(base)?mean|average|median|total|sum)"
     r"([\W_]\D*)?|chrom(start|end)|name",
     re.IGNORECASE,
@@ -44,6 +46,19 @@ MIN_GENE_FAMILIES = 3  # one or two may be chance, such as patients "CD1" and "T
 def matches(pattern: re.Pattern[str], labels: Array) -> Array:
     """Mark the labels that a pattern fits. A label's first 200 characters are enough to tell."""
     return np.array([pattern.fullmatch(label[:200]) is not None for label in labels], bool)
+
+
+def mostly(pattern: re.Pattern[str], labels: Array) -> bool:
+    return 2 * int(matches(pattern, labels).sum()) > len(labels)
+
+
+def is_series(labels: Array) -> bool:
+    """Whether the labels are numbered by one scheme: they have few templates, or one length."""
+    templates = [template(label) for label in labels]
+    is_numbered = 2 * sum("0" in each for each in templates) > len(labels)
+    return is_numbered and (
+        len(set(templates)) <= len(labels) / 2 or len(set(map(len, labels))) == 1
+    )
 
 
 def are_gene_symbols(labels: Array) -> bool:

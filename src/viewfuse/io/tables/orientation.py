@@ -1,6 +1,5 @@
 """Which axis of a table holds the samples, and which columns only describe its features."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from viewfuse._runtime.types import Array
 from viewfuse.data.frames import as_numbers
-from viewfuse.data.ids import FEATURE_HEADING, ROW_NUMBER_HEADING, SAMPLE_HEADING
+from viewfuse.data.ids import FEATURE_HEADING, SAMPLE_HEADING
 from viewfuse.data.join import overlap
 from viewfuse.data.values import is_value, is_word
 from viewfuse.errors import InputError, quoted
@@ -23,6 +22,7 @@ Ids = Array | None
 # leaves the table in doubt.
 STRONG, MODERATE, WEAK = 3, 2, 1
 LABELS_TO_JUDGE = 1000
+MANY_NAMES = 400  # nobody names so many samples one by one
 _BOTH_WAYS = "`transpose=True` / `--transpose` or `transpose=False` / `--no-transpose`"
 
 
@@ -86,9 +86,9 @@ def _may_be_batches(sheet: Sheet, other: Sheet) -> bool:
     if sheet.ids is None or other.ids is None or sheet.names is None:
         return True
     ours, theirs = (set(map(naming.template, _spread(ids))) for ids in (sheet.ids, other.ids))
-    is_serial = len(set(map(naming.template, sheet.names))) <= len(sheet.names) / 2
-    is_headed = bool(SAMPLE_HEADING.fullmatch(sheet.id_heading))
-    return bool(ours & theirs) or _look(sheet.names, True) < 0 or (is_headed and not is_serial)
+    is_headed = SAMPLE_HEADING.fullmatch(sheet.id_heading) and not naming.is_series(sheet.names)
+    are_variables = _column_look(_spread(sheet.names)) < 0 or sheet.names[0].isdecimal()
+    return bool(ours & theirs or is_headed or are_variables)
 
 
 def _lead_of_columns(sheet: Sheet) -> int | None:
@@ -98,34 +98,48 @@ def _lead_of_columns(sheet: Sheet) -> int | None:
     if sheet.names is None or (sheet.ids is not None and set(sheet.ids) == set(sheet.names)):
         return 0
     names = _spread(sheet.names)
-    columns = _look(names[~naming.matches(naming.ANNOTATION, names)], is_columns=True)
-    rows = 0 if sheet.ids is None else _look(_spread(sheet.ids), is_columns=False)
-    if FEATURE_HEADING.fullmatch(sheet.id_heading):
-        heading = -STRONG
-    elif naming.NEUTRAL_HEADING.fullmatch(sheet.id_heading):
-        heading = 0
-    else:
-        heading = STRONG if SAMPLE_HEADING.fullmatch(sheet.id_heading) else WEAK
-    lead = columns - rows - heading
-    if sheet.ids is None and columns < STRONG:
+    samples = names[~naming.matches(naming.ANNOTATION, names)]
+    columns, heading = _column_look(samples), _heading_look(sheet.id_heading, names)
+    if sheet.ids is None and columns < MODERATE and heading > -STRONG:
         return 0
+    rows = 0 if sheet.ids is None else _row_look(_spread(sheet.ids), samples)
+    lead = columns - rows - heading
     return None if lead == 0 and STRONG in (columns, -rows, -heading) else lead
 
 
-def _look(labels: Array, is_columns: bool) -> int:
-    """Positive if the labels look like samples, and negative if they look like features."""
-
-    def mostly(pattern: re.Pattern[str]) -> bool:
-        return 2 * int(naming.matches(pattern, labels).sum()) > len(labels)
-
-    if mostly(naming.FEATURE) or naming.are_gene_symbols(labels):
-        return -STRONG
-    if mostly(naming.SAMPLE):
+def _heading_look(heading: str, names: Array) -> int:
+    """What the headings say of the rows. A look is positive for samples, negative for features."""
+    if SAMPLE_HEADING.fullmatch(heading) and not naming.NEUTRAL_HEADING.fullmatch(heading):
         return STRONG
-    if is_columns and mostly(naming.VARIABLE):
+    if FEATURE_HEADING.fullmatch(heading) or naming.matches(naming.LOCATION, names).any():
+        return -STRONG
+    return 0 if naming.NEUTRAL_HEADING.fullmatch(heading) else WEAK
+
+
+def _column_look(names: Array) -> int:
+    if look := _known_look(names):
+        return look
+    if naming.mostly(naming.VARIABLE, names):
         return -MODERATE
-    is_one_series = len(set(map(naming.shape, labels))) <= len(labels) / 4
-    return WEAK if is_one_series and mostly(naming.SERIAL if is_columns else naming.NUMBERED) else 0
+    return WEAK if naming.is_series(names) and naming.mostly(naming.SERIAL, names) else 0
+
+
+def _row_look(ids: Array, names: Array) -> int:
+    if look := _known_look(ids):
+        return look
+    if naming.is_series(ids):
+        return WEAK
+    # Samples are numbered by one scheme, and features named one by one.
+    are_symbols = len(ids) > MANY_NAMES or naming.mostly(naming.SYMBOL, ids)
+    return -WEAK if are_symbols and naming.is_series(names) else 0
+
+
+def _known_look(labels: Array) -> int:
+    if naming.mostly(naming.FEATURE, labels) or naming.are_gene_symbols(labels):
+        return -STRONG
+    if naming.mostly(naming.ACCESSION, labels):
+        return STRONG
+    return MODERATE if naming.mostly(naming.NUMBERED_SAMPLE, labels) else 0
 
 
 def _spread(labels: Array) -> Array:
@@ -157,9 +171,11 @@ def _annotation_columns(sheet: Sheet, names: Array) -> Array:
     shapes = [naming.shape(name) for name in names]
     counts = Counter(shapes)
     in_series = np.array(["0" in shape and counts[shape] > 1 for shape in shapes], bool)
-    is_sample = naming.matches(naming.SAMPLE, names) | naming.matches(naming.SAMPLE_WORD, names)
+    is_sample = naming.matches(naming.ACCESSION, names) | naming.matches(naming.SAMPLE_WORD, names)
     is_headed = ~is_sample & naming.matches(naming.ANNOTATION, names)
-    is_headed |= naming.matches(FEATURE_HEADING, names) | naming.matches(ROW_NUMBER_HEADING, names)
+    is_headed |= naming.matches(FEATURE_HEADING, names) | naming.matches(
+        naming.NEUTRAL_HEADING, names
+    )
     is_usual = (is_sample | in_series) & ~is_headed
     doubtful = np.flatnonzero(~is_usual & ~is_headed)
     if 2 * is_sample.sum() > (~is_headed).sum():

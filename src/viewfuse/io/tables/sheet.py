@@ -12,7 +12,7 @@ from viewfuse.data.frames import Origin, as_levels, as_numbers, encode, texts
 from viewfuse.data.ids import ROW_NUMBER_HEADING
 from viewfuse.data.join import Part
 from viewfuse.data.values import as_text
-from viewfuse.errors import InputError
+from viewfuse.errors import InputError, quoted
 from viewfuse.io.request import Labels, Request, option
 from viewfuse.io.tables.cells import as_name, unescape_cell
 from viewfuse.io.tables.layout import COMMENT_MARKS, Layout, Row, is_comment
@@ -41,9 +41,15 @@ class Sheet:
     n_annotations: int | None = None  # see `Layout`
 
     def transposed(self) -> "Sheet":
+        cells = self.cells.copy(deep=False)
+        for at in np.flatnonzero([dtype.kind == "O" for dtype in cells.dtypes]):
+            # Afterwards, one column of text would be a cell of text in every column.
+            if (numbers := as_numbers(cells.iloc[:, at], self.decimal)) is not None:
+                cells.isetitem(int(at), numbers)
+        is_numeric = all(dtype.kind in "iuf" for dtype in cells.dtypes)
         return replace(
             self,
-            cells=self.cells.T.infer_objects(),
+            cells=cells.T if is_numeric else cells.T.infer_objects(),
             ids=self.names,
             names=self.ids,
             rows=self.columns,
@@ -111,7 +117,11 @@ def make_sheet(
     sheet.label_rows = {next(filter(None, row)): row for row in layout.label_rows if any(row)}
     sheet.n_annotations = layout.n_annotations
     request.offer("include", layout.names or ())
-    sheet = sheet.take_rows(~_footnotes(sheet))
+    if (footnotes := _footnotes(sheet)).any():
+        request.notes.append(
+            f"Skipped in {source} as comments: rows {quoted(sheet.rows[footnotes])}."
+        )
+        sheet = sheet.take_rows(~footnotes)
     if layout.id_column is not None:
         sheet = sheet.with_ids_from(layout.id_column)
     sheet = sheet.take_columns(~_spacer_columns(sheet, layout, request))
