@@ -207,7 +207,7 @@ def test_written_tables_come_back_exactly(ids, names, delimiter, data):
     [
         ("cp1252", ["naïve", "Ñandú", "µmol"]),
         ("cp1251", ["Рост", "Пульс", "Возраст"]),
-        ("shift_jis", ["身長", "体重", "年齢"]),
+        ("gbk", ["身高", "体重", "年龄"]),
     ],
 )
 def test_other_code_pages(frame, write, encoding, names):
