@@ -108,6 +108,12 @@ def test_coordinates_show_features_in_rows_without_ids():
     assert_turned(read_views("a.csv"), GROUPS)
 
 
+def test_numbered_annotations_are_told_by_their_values():
+    wide = table("gene", SYMBOLS, BARCODES).assign(pct1=0.5, pct2=0.7, other1=COUNTS[:, 0])
+    wide.to_csv("a.csv")
+    assert list(read_views("a.csv").ids) == [*BARCODES, "other1"]
+
+
 def test_two_assays_show_each_other_their_samples():
     samples = [f"MB-{n:04}" for n in range(6)]
     table("sample", WORDS, samples).to_csv("a.csv")
@@ -185,6 +191,7 @@ def test_a_row_of_groups_is_the_truth_and_never_a_feature(write):
     header, rows = table("gene", SYMBOLS, LINES).to_csv(lineterminator="\n").split("\n", 1)
     path = write(f"{header}\nLabel,a,a,a,b,b,b\n{rows}")
     assert_turned(read_views(path), LINES)
+    assert_turned(read_views(path, exclude="Label"), LINES)
     assert list(read_views(path, truth="Label").truth) == list("aaabbb")
 
 

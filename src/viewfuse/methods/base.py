@@ -24,8 +24,7 @@ from viewfuse.cluster.n_clusters import KChoice
 from viewfuse.data import Views, as_views
 from viewfuse.data.sampling import Sample
 from viewfuse.data.schema import Alignment, Schema
-from viewfuse.graph.affinity import adaptive_graph
-from viewfuse.graph.neighbours import neighbours
+from viewfuse.graph.knn_graph import knn_graph
 from viewfuse.methods.demands import (
     check_can_be_clustered,
     check_enough_rows,
@@ -239,10 +238,7 @@ class MultiViewClustering(
             Symmetric connectivities.
         """
         check_is_fitted(self, "embedding_")
-        order = np.random.default_rng(self.seed_).permutation(len(self.embedding_))
-        with claim_cores():
-            graph = adaptive_graph(*neighbours(self.embedding_[order], n_neighbors + 1))
-        return graph[np.argsort(order)][:, np.argsort(order)]
+        return knn_graph(self.embedding_, n_neighbors, self.seed_).connectivities
 
     @property
     def n_clusters_(self) -> int:

@@ -20,8 +20,7 @@ from viewfuse.data.annotated import is_anndata, is_mudata
 from viewfuse.data.frames import texts
 from viewfuse.data.join import positions, reordered
 from viewfuse.errors import InputError, import_extra
-from viewfuse.graph.affinity import adaptive_graph, from_lists
-from viewfuse.graph.neighbours import neighbours
+from viewfuse.graph.knn_graph import knn_graph
 from viewfuse.io.read import read_views
 from viewfuse.io.request import Request
 from viewfuse.io.singlecell.h5ad import read_obs
@@ -192,7 +191,7 @@ def _fill(data: Any, model: Any, assigned: Assignment, ids: ArrayLike | None, ke
             f"The model's {len(assigned.labels)} samples are not the {len(cells)} observations of "
             "the data. Give the fitted samples' IDs as `ids=`, or assign the cells with `new=True`."
         )
-    graphs = _graphs(assigned.embedding, model.seed_)
+    graphs = knn_graph(assigned.embedding, N_NEIGHBOURS, model.seed_)._asdict()
     _fill_one(data, model, assigned, graphs, rows, key)
     sizes = {}
     for name, modality in getattr(data, "mod", {}).items():
@@ -233,21 +232,6 @@ def _fill_one(
         "view_names": list(model.view_names_),
         "view_weights": np.asarray(model.view_weights_, float),
     }
-
-
-def _graphs(embedding: Array, seed: int) -> dict[str, Sparse]:
-    """The kNN graph of the embedding: symmetric affinities, and each cell's Euclidean distances."""
-    if len(embedding) == 1:
-        return dict.fromkeys(["connectivities", "distances"], sparse.csr_array((1, 1)))
-    order = np.random.default_rng(seed).permutation(len(embedding))
-    indices, squared = neighbours(embedding[order], N_NEIGHBOURS + 1)
-    distances = np.sqrt(np.maximum(squared[:, :N_NEIGHBOURS], 0))
-    graphs = {
-        "connectivities": adaptive_graph(indices, squared),
-        "distances": from_lists(indices[:, :N_NEIGHBOURS], distances),
-    }
-    back = np.argsort(order)
-    return {name: graph[back][:, back] for name, graph in graphs.items()}
 
 
 def _plain(value: Any) -> Any:

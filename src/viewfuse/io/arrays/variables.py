@@ -52,20 +52,9 @@ def variable_parts(variables: Variables, path: Path, request: Request) -> list[P
             request.notes.append(f"In {path}, the samples of {name!r} are its columns.")
         parts.append(Part(name, f"{path} (variable {name!r})", table))
 
-    used = [*picked, *excluded]
-    for name, value in (candidates | tables).items():
-        others = [part for part in parts if part.name != name]
-        if not _is_matrix(value) or name in chosen or request.includes(name):
-            continue
-        if (present := as_presence(value, name, [part.table for part in others])) is not None:
-            parts = [replace(p, present=own) for p, own in zip(others, present.T, strict=True)]
-            used.append(name)
-            request.notes.append(
-                f"In {path}, {name!r} was read as the record of which sample has which view. "
-                f"To use it as a view, name it in {option('variable')}; to ignore it, in "
-                f"{option('exclude')}."
-            )
-            break
+    matrices = {k: v for k, v in (candidates | tables).items() if _is_matrix(v) and k not in chosen}
+    parts, masks = _apply_mask(parts, matrices, path, request)
+    used = [*picked, *excluded, *masks]
     for name, vector in vectors.items():
         if vector is not None and len(vector) == n and _ID_NAME.fullmatch(name):
             used.append(name)
@@ -149,6 +138,22 @@ def _expand_triplets(
                 f"matrix. To take it as it stands, use {option('include')}."
             )
     return expanded
+
+
+def _apply_mask(
+    parts: list[Part], matrices: Variables, path: Path, request: Request
+) -> tuple[list[Part], list[str]]:
+    """The views with their absent samples marked, and the name of the matrix that marks them."""
+    for name, matrix in matrices.items():
+        views = [part for part in parts if part.name != name]
+        present = as_presence(matrix, name, [view.table for view in views])
+        if present is not None and not request.includes(name):
+            request.notes.append(
+                f"In {path}, {name!r} was read as the record of which sample has which view. "
+                f"To take it as it stands, use {option('include')}."
+            )
+            return [replace(view, present=present[:, v]) for v, view in enumerate(views)], [name]
+    return parts, []
 
 
 def _items(value: Any) -> list[Any]:

@@ -40,12 +40,18 @@ _GENE_FAMILY = re.compile(
     r"FOX[A-P]|GATA|HOX[A-D]|IL|KRT|LINC|MAPK|MMP|PIK|RAB|RP[LS]|SLC|SOX|TMEM|TP|TRIM|WNT|ZNF)\d"
     r"|(A1BG|ACTB|EGFR|GAPDH|[HKN]RAS|MYC|PTEN)\b"
 )
+LABELS_TO_JUDGE = 1000
 MIN_GENE_FAMILIES = 3  # one or two may be chance, such as patients "CD1" and "TP2"
 
 
 def matches(pattern: re.Pattern[str], labels: Array) -> Array:
     """Mark the labels that a pattern fits. A label's first 200 characters are enough to tell."""
     return np.array([pattern.fullmatch(label[:200]) is not None for label in labels], bool)
+
+
+def spread(labels: Array) -> Array:
+    """Evenly spaced labels, as many as it takes to judge them all."""
+    return labels[:: len(labels) // LABELS_TO_JUDGE + 1]
 
 
 def mostly(pattern: re.Pattern[str], labels: Array) -> bool:

@@ -111,12 +111,12 @@ def make_sheet(
     """
     width = cells.shape[1]
     names = None if layout.names is None else texts([*layout.names, *[""] * width][:width])
-    sheet = Sheet(
-        name, path, source, cells, None, names, cells.index.to_numpy(), np.arange(width) + 1
-    )
+    rows, columns = cells.index.to_numpy(), np.arange(1, width + 1)
+    sheet = Sheet(name, path, source, cells, None, names, rows, columns)
     sheet.label_rows = {next(filter(None, row)): row for row in layout.label_rows if any(row)}
     sheet.n_annotations = layout.n_annotations
-    request.offer("include", layout.names or ())
+    for choice in ("include", "exclude"):  # what a guess drops may still be named
+        request.offer(choice, [*(layout.names or ()), *sheet.label_rows])
     if (footnotes := _footnotes(sheet)).any():
         request.notes.append(
             f"Skipped in {source} as comments: rows {quoted(sheet.rows[footnotes])}."
@@ -226,12 +226,11 @@ def _spacer_columns(sheet: Sheet, layout: Layout, request: Request) -> Array:
                     break
                 spacer[column] = True
         return spacer
+    n_before_ids = layout.id_column or 0
     for column, name in enumerate(sheet.names):
         if not name and _is_blank(sheet.cells.iloc[:, column]).all():
             spacer[column] = True
-        elif sheet.columns[column] <= (layout.id_column or 0) and ROW_NUMBER_HEADING.fullmatch(
-            name
-        ):
+        elif column < n_before_ids and ROW_NUMBER_HEADING.fullmatch(name):
             spacer[column] = True
             request.notes.append(
                 f"Column {column + 1} of {sheet.source} only numbers the rows and was left out."
