@@ -12,7 +12,7 @@ import pyarrow.csv
 from viewfuse.io.read import read_views
 
 SHAPES = [(200, 20_000), (200_000, 200)]
-REPEATS = 3
+REPEATS = 5
 
 
 def write_table(path, n_samples, n_features):

@@ -200,7 +200,9 @@ def test_a_row_of_groups_is_the_truth_and_never_a_feature(write):
     [
         "#1.2\n2\t2\nName\tDescription\tx\ty\np\t7\t1\t2\nq\t8\t3\t4\n",
         "#1.3\n2\t2\t2\t1\nid\tu\tv\tx\ty\ndose\tna\tna\t5\t9\np\t7\t0\t1\t2\nq\t8\t0\t3\t4\n",
+        "#1.3\n2\t2\t0\t90\nid\tx\ty\n" + "dose\t5\t9\n" * 90 + "p\t1\t2\nq\t3\t4\n",
     ],
+    ids=["1.2", "1.3", "many rows of annotations"],
 )
 def test_gct_states_its_annotations(write, text):
     assert_turned(read_views(write(text, "a.gct")), ["x", "y"], np.array([[1, 2], [3, 4]]))

@@ -46,16 +46,11 @@ def mudata_parts(data: Any, notes: list[str]) -> tuple[list[Part], Array]:
         raise InputError(
             "The MuData lists other observations than its modalities hold. Call its `update()`."
         )
-    empty = [
-        name for name, modality in data.mod.items() if not modality.isbacked and modality.X is None
-    ]
-    if len(empty) == len(data.mod):
-        empty = []  # `anndata_part` names the remedy
-    if empty:
+    filled = {name: each for name, each in data.mod.items() if each.isbacked or each.X is not None}
+    if empty := [name for name in data.mod if name not in filled]:
         notes.append(f"Unused, as they have no `X`: the modalities {quoted(empty)}.")
-    parts = [
-        anndata_part(modality, name) for name, modality in data.mod.items() if name not in empty
-    ]
+    # If none has an X, `anndata_part` names the remedy.
+    parts = [anndata_part(each, name) for name, each in (filled or data.mod).items()]
     return parts, listed_order(data.obs_names, parts)
 
 

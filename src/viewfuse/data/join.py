@@ -18,6 +18,7 @@ from viewfuse.errors import InputError
 
 IDS_TO_RESPELL = 5000
 CHANCE = 0.05  # the share of its barcodes that a run may have in common with another
+_RUN = re.compile(r"\d+|[^\W\d_]+")  # a number or a word
 
 
 @dataclass
@@ -136,12 +137,10 @@ def _check_not_batches(parts: Sequence[Part]) -> None:
 def _remedy(ours: Array, theirs: Array) -> str:
     """For IDs that do not match, look for the longest beginning that pairs the most of them."""
     ours, theirs = ours[:IDS_TO_RESPELL], theirs[:IDS_TO_RESPELL]
-    # A part ends where a word or number does.
-    lengths = {
-        word.end() for word in re.finditer(r"\d+|[^\W\d_]+", min(ours[0], theirs[0], key=len))
-    }
+    example = min(ours[0], theirs[0], key=len)
+    lengths = [run.end() for run in _RUN.finditer(example)]
     pairs = {}
-    for length in sorted(lengths, reverse=True):
+    for length in reversed(lengths):
         a, b = ({sample[:length] for sample in ids} for ids in (ours, theirs))
         if len(a) + len(b) > 0.9 * (len(ours) + len(theirs)) and len(a & b) > 1:
             pairs[length] = len(a & b)
@@ -170,7 +169,7 @@ def overlap(ours: Array | None, theirs: Array | None) -> float:
 def spelling_key(sample: str) -> tuple[str, ...]:
     """What is left of an ID after the changes that R and spreadsheets make to names."""
     text = re.sub(r"^x(?=\d)|(?<=\d)\.0$", "", unicodedata.normalize("NFKC", sample).casefold())
-    return tuple(run.lstrip("0") for run in re.findall(r"\d+|[^\W\d_]+", text)) or (sample,)
+    return tuple(run.lstrip("0") for run in _RUN.findall(text)) or (sample,)
 
 
 def reordered(table: Table, rows: Array) -> Table:

@@ -72,6 +72,8 @@ def plain_spelling(word: str) -> str:
 
 def as_text(cell: Any) -> str:
     """A cell as a name or an ID. Whole numbers lose the ".0" that pandas adds beside a NaN."""
+    if type(cell) is str:
+        return cell
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)

@@ -71,13 +71,13 @@ def _cell(items: list[Any]) -> Any:
 
 def _field(items: Any) -> Any:
     """One field of all structs in an array, which has a struct for each view or for each sample."""
-    if not isinstance(items, list) or len(items) == 1:
-        return items[0] if isinstance(items, list) else items
-    shapes = {getattr(item, "shape", ()) for item in items}
-    is_vector = (
-        len(shapes) == 1 and len(shape := shapes.pop()) == 2 and min(shape) == 1 < max(shape)
-    )
-    if is_vector and not all(np.array_equal(item, items[0]) for item in items):
+    if not isinstance(items, list):
+        return items
+    if len(items) == 1:
+        return items[0]
+    shape, *other_shapes = {getattr(item, "shape", ()) for item in items} or {()}
+    are_vectors = not other_shapes and len(shape) == 2 and min(shape) == 1 < max(shape)
+    if are_vectors and not all(np.array_equal(item, items[0]) for item in items):
         return np.array([as_dense(item).ravel() for item in items])
     return items
 

@@ -18,12 +18,19 @@ from viewfuse.data.ids import HEAD_ROWS
 from viewfuse.errors import InputError
 from viewfuse.io import limits
 from viewfuse.io.request import Request, stem
-from viewfuse.io.tables.layout import COMMENT_MARKS, Layout, Row, decimal_mark, find_layout
+from viewfuse.io.tables.layout import (
+    COMMENT_MARKS,
+    Layout,
+    Row,
+    decimal_mark,
+    find_layout,
+    gct_layout,
+)
 from viewfuse.io.tables.sheet import Sheet, is_footnote, make_sheet
 from viewfuse.io.text import read_utf8
 
-SAMPLE_CHARACTERS = 2**14
-HEAD_CELLS = 200_000
+SAMPLE_CHARACTERS = 2**13
+HEAD_CELLS = 100_000
 MAX_HEAD_LINES = 2000  # with the comments, of which GEO writes a hundred or so
 # Arrow knows these at once. Columns with other spellings are parsed later.
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
@@ -43,14 +50,14 @@ def read_delimited(path: Path, request: Request) -> list[Sheet]:
         names = layout.names
         if names is not None and (any(names[width:]) or any(usual[len(names) :])):
             raise _ragged(path, lines[rows.index(usual, layout.first_row)] + 1, width, len(names))
-        limits.Budget(path).add_array((min(content.count(b"\n") * width, len(content)),))
+        n_cells = min(content.count(b"\n") * width, len(content))
+        limits.Budget(path).add_array([n_cells])
         decimal = request.decimal or decimal_mark(body, layout, str(path), delimiter == ";")
         cells = _body(content, delimiter, decimal, lines[layout.first_row], width, layout, path)
     if decimal == ",":
         request.notes.append(f"{path} was read with decimal commas.")
-    return [
-        replace(make_sheet(stem(path), path, str(path), cells, layout, request), decimal=decimal)
-    ]
+    sheet = make_sheet(stem(path), path, str(path), cells, layout, request)
+    return [replace(sheet, decimal=decimal)]
 
 
 def _lines(content: bytes) -> io.TextIOWrapper:
@@ -60,12 +67,12 @@ def _lines(content: bytes) -> io.TextIOWrapper:
 def _delimiter(content: bytes, path: Path) -> str:
     suffixes = {suffix.lower() for suffix in path.suffixes}
     lines = (line for line in _lines(content) if line.strip() and line[0] not in COMMENT_MARKS)
-    sample = "".join(line[:SAMPLE_CHARACTERS] for line in islice(lines, HEAD_ROWS))
-    sample = sample or _lines(content).read(SAMPLE_CHARACTERS)
-    if "\t" in sample and ".csv" not in suffixes:
+    head = [line[:SAMPLE_CHARACTERS] for line in islice(lines, HEAD_ROWS)]
+    sample = "".join(head)[:SAMPLE_CHARACTERS] or _lines(content).read(SAMPLE_CHARACTERS)
+    if ".csv" not in suffixes and 2 * sum("\t" in line for line in head) > len(head):
         return "\t"
-    allowed = ",;\t|" if suffixes & {".csv", ".tsv"} else ",;| "
-    dialect = clevercsv.Detector().detect(sample[:SAMPLE_CHARACTERS], delimiters=list(allowed))
+    allowed = ",;\t|" if suffixes & {".csv", ".tsv"} else ",;\t| "
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(allowed))
     return dialect.delimiter if dialect and dialect.delimiter else ","
 
 
@@ -86,9 +93,11 @@ def _head(content: bytes, delimiter: str, path: Path) -> tuple[list[Row], list[i
         lines.append(reader.line_num)
         if any(row) and not row[0].startswith(COMMENT_MARKS):
             widths.append(len(row))
-        is_enough = sum(widths) > HEAD_CELLS and widths.count(len(row)) > 10
-        if (is_enough or len(widths) > HEAD_ROWS) and path.suffix.lower() != ".gct":
-            break
+        is_enough = sum(widths) > HEAD_CELLS and widths.count(len(row)) > 7
+        if is_enough or len(widths) > HEAD_ROWS:
+            stated = gct_layout(rows)
+            if stated is None or len(rows) > stated.first_row:
+                break
     return rows, lines
 
 

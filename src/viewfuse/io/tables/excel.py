@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import openpyxl
 import pandas as pd
-from python_calamine import CalamineWorkbook, CellError, SheetVisibleEnum
+from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from viewfuse._runtime.types import Array
 from viewfuse.data.ids import HEAD_ROWS
@@ -23,18 +23,18 @@ MAX_TITLE_ROWS = 200
 
 
 def read_excel(path: Path, request: Request) -> list[Sheet]:
+    pages, grids = {}, {}
     with limits.reading(path, "an Excel workbook"):
         formulas = {} if path.suffix.lower() == ".xls" else _formula_cells(path)
         with CalamineWorkbook.from_path(path) as book:
-            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            wanted = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+            shown = [
+                each.name for each in book.sheets_metadata if (each.typ, each.visible) == wanted
+            ]
             picked = request.offer("views", shown)
-            pages = {
-                title: book.get_sheet_by_name(title, load_merged_cells=True)
-                for title in picked or shown
-            }
-            grids = {
-                title: _grid(page, formulas.get(title, []), path) for title, page in pages.items()
-            }
+            for title in picked or shown:
+                pages[title] = book.get_sheet_by_name(title, load_merged_cells=True)
+                grids[title] = _grid(pages[title], formulas.get(title, []), path)
     titles = [title for title, grid in grids.items() if grid.size]
     if not titles:
         raise InputError(f"{path} is empty. Give a table with one row for each sample.")

@@ -34,8 +34,8 @@ def find_layout(rows: Sequence[Row], source: str, request: Request) -> Layout:
     """Judge the first rows of a file, whose cells are text without outer spaces."""
     if not any(map(any, rows)):
         raise InputError(f"{source} is empty. Give a table with one row for each sample.")
-    if len(rows) > 3 and rows[0][:1] in (["#1.2"], ["#1.3"]):
-        return _gct_layout(rows)
+    if stated := gct_layout(rows):
+        return stated
     margin = min(_first_filled(row) for row in rows if any(row))  # a table may start mid-sheet
     rows = [row[margin:] for row in rows]
     start = _find_start(rows, request.header)
@@ -106,8 +106,10 @@ def decimal_mark(body: Sequence[Row], layout: Layout, source: str, semicolons: b
     return ","
 
 
-def _gct_layout(rows: Sequence[Row]) -> Layout:
-    """Line 2 counts rows and columns; from version 1.3 on, also the annotations of each."""
+def gct_layout(rows: Sequence[Row]) -> Layout | None:
+    """Line 2 of a GCT file counts rows and columns; from version 1.3 on, also their annotations."""
+    if len(rows) < 4 or rows[0][:1] not in (["#1.2"], ["#1.3"]):
+        return None
     stated = [int(count) for count in " ".join(rows[1]).split()[2:]]
     n_annotations, n_label_rows = stated or (1, 0)
     first_row = 3 + n_label_rows
