@@ -231,6 +231,11 @@ def test_a_tsv_is_split_at_tabs_whatever_its_cells_hold(write):
     assert read_views(write(text, "a.tsv")).ids[0] == "a;b;c;d,e,f,0"
 
 
+def test_lists_inside_cells_do_not_pass_for_the_separator(frame, write):
+    text = frame.assign(lineage="k__B; p__P; c__C; o__O; f__F; g__G").to_csv()
+    assert_array_equal(read_views(write("sep=,\n" + text), exclude="lineage").tables[0], frame)
+
+
 def test_minus_is_a_value_beside_plus_and_else_missing(write):
     views = read_views(write("id,ER,site\na,+,n\nb,-,-\nc,,s\n"))
     assert list(views.features[0]) == ["ER=+", "ER=-", "site=n", "site=s"]

@@ -68,7 +68,11 @@ def _delimiter(content: bytes, path: Path) -> str:
     suffixes = {suffix.lower() for suffix in path.suffixes}
     lines = (line for line in _lines(content) if line.strip() and line[0] not in COMMENT_MARKS)
     head = [line[:SAMPLE_CHARACTERS] for line in islice(lines, HEAD_ROWS)]
-    sample = "".join(head)[:SAMPLE_CHARACTERS] or _lines(content).read(SAMPLE_CHARACTERS)
+    head = head or [_lines(content).read(SAMPLE_CHARACTERS)]
+    # A title, or a line that is cut off, would make the true separator look irregular.
+    usual_length = np.median([len(line) for line in head])
+    sample = "".join(line for line in head if len(line) > usual_length / 4)[:SAMPLE_CHARACTERS]
+    sample = sample.rpartition("\n")[0] or sample
     if ".csv" not in suffixes and 2 * sum("\t" in line for line in head) > len(head):
         return "\t"
     allowed = ",;\t|" if suffixes & {".csv", ".tsv"} else ",;\t| "

@@ -16,6 +16,8 @@ from viewfuse.io.tables.cells import as_name
 COLUMNS_TO_JUDGE = 200
 COMMENT_MARKS = ("#", "!")
 _COMMENT = re.compile(r"[#!](?![\w-]*\d[\w-]*$|N/?A$)")  # "#A12" is an ID, and "#N/A" is missing
+_WITH_COMMA = re.compile(r"\W?[\d.]*,\d+([eE][-+]?\d+)?")
+_WITH_POINT = re.compile(r"\W?[\d,]*\.\d+([eE][-+]?\d+)?")
 _WHOLE = re.compile(r"-?\d+")
 
 Row = Sequence[str]
@@ -93,9 +95,9 @@ def choose_id_column(names: Row | None, head: Array, request: Request) -> int | 
 def decimal_mark(body: Sequence[Row], layout: Layout, source: str, semicolons: bool = False) -> str:
     """Judge the first rows. Semicolons between cells are a sign of decimal commas."""
     columns = [column for column in range(COLUMNS_TO_JUDGE) if column != layout.id_column]
-    cells = _grid(body, COLUMNS_TO_JUDGE)[:, columns].ravel()
-    commas = [cell for cell in cells if re.fullmatch(r"\W?[\d.]*,\d+([eE][-+]?\d+)?", cell)]
-    points = [cell for cell in cells if re.fullmatch(r"\W?[\d,]*\.\d+([eE][-+]?\d+)?", cell)]
+    cells = _grid(body, COLUMNS_TO_JUDGE)[:, columns].ravel().tolist()
+    commas = list(filter(_WITH_COMMA.fullmatch, cells))
+    points = list(filter(_WITH_POINT.fullmatch, cells))
     if len(commas) <= len(points):
         return "."
     if not semicolons and all(re.fullmatch(r"\W?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
