@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and it names the whole interface."""
 
+import inspect
 import re
 import shlex
 import subprocess
@@ -51,6 +52,30 @@ def test_the_model_format_is_documented_field_by_field():
     for op, step in STEPS.items():
         (line,) = (line for line in lines if line.startswith(f"| `{op}` |"))
         assert all(f"`{field}`" in line for field in step.__dataclass_fields__), op
+
+
+def public_objects():
+    for name in vf.__all__:
+        item = getattr(vf, name)
+        if inspect.ismodule(item):
+            yield from (getattr(item, member) for member in item.__all__)
+        elif name != "InputError":
+            yield item
+
+
+@pytest.mark.parametrize("item", list(public_objects()), ids=lambda item: item.__name__)
+def test_docstrings_explain_every_parameter_and_give_an_example(item):
+    text = inspect.getdoc(item)
+    described = " ".join(
+        re.findall(r"^([\w*, ]+?)(?: :.*)?$", text.partition("Parameters\n")[2], re.M)
+    )
+    for parameter in inspect.signature(item).parameters:
+        assert re.search(rf"\b{parameter}\b", described), parameter
+    assert ">>>" in text
+    if item in METHODS.values():
+        assert all(part in text for part in ("labels_ :", "References\n"))
+    elif inspect.isfunction(item) and inspect.signature(item).return_annotation is not None:
+        assert "Returns\n" in text
 
 
 def test_fitting_loads_no_plotting_file_format_or_optional_package():
