@@ -13,7 +13,8 @@ from viewfuse._linalg import eigen
 from viewfuse._linalg.dense import descending_eigh, polar, whitening
 from viewfuse._linalg.eigen import leading_eigenpairs, principal_axes
 from viewfuse.cluster import spectral
-from viewfuse.cluster.agglomeration import SIZE_POWER, _merge, agglomerate
+from viewfuse.cluster.agglomeration import SIZE_POWER, _Edges, _merge, _partners, agglomerate
+from viewfuse.cluster.consensus import weighted_vote
 from viewfuse.cluster.kmeans import group_means, kmeans, lloyd
 from viewfuse.cluster.spectral import spectral_embedding, spectral_labels
 from viewfuse.graph import neighbours as search
@@ -113,7 +114,7 @@ def test_kmeans_leaves_no_cluster_empty(rng):
 def test_merging_gives_each_count_and_keeps_a_small_distinct_group():
     points, truth = blobs([900, 500, 300, 20])
     graph = adaptive_graph(*neighbours(points, 16))
-    partitions = list(agglomerate(graph, points, [9, 4, 2]))
+    partitions = list(agglomerate(graph, [9, 4, 2]))
     assert [len(set(labels)) for labels in partitions] == [9, 4, 2]
     assert score(truth, partitions[1])["accuracy"] == 1
 
@@ -165,3 +166,37 @@ def test_polar_factor_is_orthonormal_and_nearest(rank, rng):
     factor = polar(matrix)
     np.testing.assert_allclose(factor.T @ factor, np.eye(4), atol=1e-8)
     np.testing.assert_allclose(np.sum(factor * matrix), np.linalg.norm(matrix, "nuc"))
+
+
+def test_the_vote_matches_clusters_and_follows_the_weights(rng):
+    truth = rng.integers(4, size=400)
+    damaged = [
+        np.where(np.arange(400) % 5 == part, rng.integers(4, size=400), truth) for part in range(5)
+    ]
+    renamed = [rng.permutation(4)[labels] for labels in damaged]
+    assert score(truth, weighted_vote(renamed, np.ones(5), 4))["accuracy"] == 1
+    assert score(damaged[1], weighted_vote(renamed, np.array([1, 9, 1, 1, 1]), 4))["accuracy"] == 1
+
+
+def test_a_vote_empties_no_cluster():
+    first, others = np.array([0, 0, 1, 1, 2]), np.array([0, 0, 1, 1, 1])
+    np.testing.assert_array_equal(weighted_vote([first, others], np.array([1, 5]), 3), first)
+
+
+def test_partners_are_those_of_a_dense_search(rng):
+    graph = adaptive_graph(*neighbours(blobs([60, 60], spread=4)[0], 8))
+    labels, degrees = rng.permutation(120).astype(np.uint32) % 30, graph.sum(axis=1).astype(float)
+    members = np.eye(30)[labels]
+    factors = (degrees @ members) ** -SIZE_POWER
+    linkages = members.T @ graph @ members * np.outer(factors, factors) * (1 - np.eye(30))
+    edges = _Edges(
+        graph.indptr.astype(np.uint64), graph.indices.astype(np.uint32), graph.data, labels
+    )
+    np.testing.assert_array_equal(_partners(edges, degrees, labels, 30)[0], linkages.argmax(axis=1))
+
+
+def test_agglomeration_does_not_depend_on_the_order_of_the_nodes(rng):
+    graph = adaptive_graph(*neighbours(blobs([200] * 5, spread=5)[0], 16))
+    order = rng.permutation(1000)
+    one, other = (next(agglomerate(g, [5])) for g in (graph, graph[order][:, order]))
+    assert score(one[order], other)["accuracy"] == 1

@@ -26,7 +26,7 @@ def test_kmeans_finds_sorted_blobs():
 def test_agglomeration_finds_sorted_blobs():
     points, truth = sorted_blobs(8000, 80)
     graph = adaptive_graph(*neighbours(points, 16))
-    assert score(truth, next(agglomerate(graph, points, [80])))["accuracy"] > 0.99
+    assert score(truth, next(agglomerate(graph, [80])))["accuracy"] > 0.99
 
 
 def test_cell_search_finds_the_neighbours_of_sorted_rows():

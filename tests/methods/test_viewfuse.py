@@ -16,6 +16,7 @@ from viewfuse.cluster.ridge import SCORING_RIDGE, LeaveOneOutRidge
 from viewfuse.cluster.validity import modularity
 from viewfuse.datasets import make_views
 from viewfuse.methods.default.candidates import SPACES
+from viewfuse.preprocess.kinds import Profile
 from viewfuse.preprocess.recipes import STANDARD
 from viewfuse.preprocess.scaling import fit_scaling
 
@@ -66,7 +67,7 @@ def test_weights_can_be_set(rng):
 
 
 def test_spaces_cuts_and_refinement_decide_the_candidates():
-    assert len(vf.ViewFuse(6).fit(HARD).candidates_) == 15
+    assert len(vf.ViewFuse(6).fit(HARD).candidates_) == 24
     model = vf.ViewFuse(6, spaces=["local"], cuts=["merging"], refine=False).fit(HARD)
     assert list(model.candidates_) == ["local space, merging"]
 
@@ -75,7 +76,7 @@ def in_space(space, tables, k):
     return vf.ViewFuse(k, spaces=[space], cuts=["k-means"], refine=False).fit(tables)
 
 
-def test_the_four_spaces_differ():
+def test_the_spaces_differ():
     kernels = [(e := in_space(space, HARD, 6).embedding_) @ e.T for space in SPACES]
     for one, other in combinations(kernels, 2):
         assert np.linalg.norm(one - other) > 0.03 * np.linalg.norm(one)
@@ -92,7 +93,7 @@ def test_the_directional_space_ignores_how_far_out_one_view_puts_a_sample(rng):
 
 def test_the_plain_space_is_the_pca_of_the_scaled_view(rng):
     table = rng.normal(size=(300, 8)) @ rng.normal(size=(8, 8))
-    scaled = fit_scaling(table, STANDARD["continuous"], "view").table
+    scaled = fit_scaling(table, Profile("continuous", None), STANDARD, "view").table
     embedding = in_space("plain", [table], 3).embedding_
     np.testing.assert_allclose(pdist(embedding), pdist(scaled), atol=1e-2)
 

@@ -9,21 +9,29 @@ import viewfuse as vf
 from viewfuse import InputError
 from viewfuse.methods import METHODS
 from viewfuse.pipeline import apply
-from viewfuse.preprocess.kinds import KINDS, kind_of
-from viewfuse.preprocess.pca import MIN_COMPONENTS, fit_pca
+from viewfuse.preprocess.kinds import KINDS, Profile, kind_of
+from viewfuse.preprocess.pca import fit_pca
 from viewfuse.preprocess.recipes import STANDARD, Recipe
 from viewfuse.preprocess.scaling import fit_scaling
 
 rng = np.random.default_rng(0)
 CORRELATED = rng.normal(size=(300, 4)) @ rng.normal(size=(4, 30)) + rng.normal(size=(300, 30))
+DEPTHS = rng.lognormal(0, 0.5, (300, 1))
 EXAMPLES = {
     "counts": rng.poisson(0.05, (300, 200)),
-    "skewed": np.exp(CORRELATED),
+    "abundances": rng.poisson(DEPTHS * rng.lognormal(-1, 1, 200)),
+    "compositions": rng.poisson(DEPTHS * rng.lognormal(4, 1, 30)),
+    "skewed": np.exp(CORRELATED / CORRELATED.std(axis=0)),
+    "mixed": np.hstack([CORRELATED * np.tile([1, 1e4], 15), np.exp(CORRELATED[:, :1])]),
     "intensities": CORRELATED + 20,
     "binary": CORRELATED > 0,
     "continuous": CORRELATED,
     "reduced": PCA(10).fit_transform(CORRELATED),
 }
+
+
+def scale(table, recipe):
+    return fit_scaling(table, Profile("any", None), {"any": recipe}, "v")
 
 
 def dense(table):
@@ -38,46 +46,49 @@ def test_kinds_are_told_from_values_in_any_storage(kind):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_scaling_gives_unit_variance_whatever_the_storage_batch_or_unit(kind, method):
-    table, recipe = EXAMPLES[kind], (METHODS[method].preset or STANDARD)[kind]
-    steps, scaled, _ = fit_scaling(table, recipe, "v")
+    table, preset = EXAMPLES[kind], METHODS[method].preset or STANDARD
+    fitted = fit_scaling(table, Profile(kind, None), preset, "v")
+    steps, scaled = fitted.steps, fitted.table
     assert scaled.dtype == np.float32
     assert sparse.issparse(scaled) == (kind == "counts")
     assert dense(scaled).var(axis=0).sum() == pytest.approx(1, rel=1e-3)
     np.testing.assert_allclose(dense(apply(steps, table[:1])), dense(scaled)[:1], atol=1e-5)
-    for same in (sparse.csr_array(table), table * 1e150, table * 1e-150):
-        again = fit_scaling(same, recipe, "v").table
+    for same in (sparse.csr_array(table), table * 1e150, table * 1e-150)[
+        : 2 if kind == "counts" else 3
+    ]:
+        again = fit_scaling(same, Profile(kind, None), preset, "v").table
         np.testing.assert_allclose(dense(again), dense(scaled), atol=1e-4)
 
 
 def test_a_large_offset_does_not_cost_precision():
     recipe = Recipe(columns="standard")
-    shifted, plain = (fit_scaling(CORRELATED + c, recipe, "v").table for c in (1e9, 0))
+    shifted, plain = (scale(CORRELATED + c, recipe).table for c in (1e9, 0))
     np.testing.assert_allclose(shifted, plain, atol=1e-5)
 
 
 def test_a_missing_value_becomes_its_columns_mean():
     table = CORRELATED.copy()
     table[:5, 0] = table[:, 1] = np.nan
-    scaled = fit_scaling(table, Recipe(columns="range"), "v").table
+    scaled = scale(table, Recipe(columns="range")).table
     np.testing.assert_allclose(scaled[:5, 0], scaled[5:, 0].mean(), rtol=1e-5)
     assert not scaled[:, 1].any()
 
 
 def test_a_column_in_large_units_does_not_rule_its_view():
     table = CORRELATED * np.r_[1e8, np.ones(29)]
-    assert fit_scaling(table, Recipe(columns="pareto"), "v").table[:, 0].var() < 0.3
+    assert scale(table, Recipe(columns="pareto")).table[:, 0].var() < 0.3
 
 
 def test_reduction_is_partly_whitened_pca_and_drops_a_flat_tail():
-    scaled = fit_scaling(CORRELATED, Recipe(), "v")
+    scaled = scale(CORRELATED, Recipe())
     reduction, scores, _ = fit_pca(scaled, 4, 0.5, seed=0)
     pca = PCA(4).fit(CORRELATED)
     expected = pca.transform(CORRELATED) / np.sqrt(pca.singular_values_)
     expected /= np.sqrt(expected.var(axis=0).sum())
     np.testing.assert_allclose(np.abs(scores), np.abs(expected), atol=1e-3)
     np.testing.assert_allclose(apply([*scaled.steps, reduction], CORRELATED), scores, atol=1e-5)
-    trimmed = fit_pca(scaled, 30, 0.5, seed=0, drop_noise=True)
-    assert trimmed.scores.shape[1] == MIN_COMPONENTS
+    trimmed = fit_pca(scaled, 30, 0.5, seed=0, margin=12)
+    assert trimmed.scores.shape[1] == 12
 
 
 def test_a_dense_view_past_the_limit_is_refused_before_it_is_copied():

@@ -34,7 +34,7 @@ def input_lines(described: Summary) -> Iterator[str]:
         if others := described["overlap"][MAX_OVERLAPS:]:
             yield f"  {sum(group['n_samples'] for group in others):,} in other combinations"
     elif len(views) > 1:
-        yield "Overlap: every sample has every view."
+        yield "Overlap: all views list the same samples."
     yield from (f"Note: {note}" for note in described["notes"])
 
 
@@ -43,6 +43,8 @@ def show_result(summary: Summary) -> None:
     line(wording.how_many(summary))
     for caution in wording.cautions(summary):
         line(caution, "yellow")
+    for note in summary["notes"]:
+        line(f"Note: {note}")
     if search := summary["search"]:
         best = ", ".join(f"{name}={value}" for name, value in search["best_params"].items())
         line(f"Best of {len(search['settings'])} settings: {best}")
@@ -102,7 +104,7 @@ def _first_markers(cluster: dict[str, Any]) -> str:
 
 def _cell(column: str, value: Any) -> str:
     if isinstance(value, str):
-        return printable(value, 90)
+        return printable(value, 200 if column == "preparation" else 90)
     return "-" if value is None or value != value else format(value, _FORMS.get(column, ".2f"))
 
 

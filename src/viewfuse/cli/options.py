@@ -42,7 +42,17 @@ class Fitting:
     k_range: Annotated[tuple[int, int] | None, text("LOW HIGH", "Where to look for k.")] = None
     preparation: Annotated[
         Names,
-        text("[VIEW=]KIND", "counts, skewed, intensities, binary, continuous or reduced."),
+        text(
+            "[VIEW=]KIND",
+            "counts, abundances, compositions, skewed, intensities, mixed, binary, continuous or "
+            "reduced.",
+        ),
+    ] = None
+    missing_values: Annotated[
+        Names, text("NUMBERS|none", "Codes for a missing value. By default they are found.")
+    ] = None
+    placeholders: Annotated[
+        Names, text("[VIEW=]absent|keep", "What to make of a row that many samples share.")
     ] = None
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same result.")] = 0
 
@@ -51,10 +61,13 @@ class Fitting:
         settings = {"n_clusters": value_of(self.k), "random_state": self.seed}
         if self.k_range:
             settings["k_range"] = self.k_range
-        if kinds := names_in(self.preparation):
-            for_all = {name: kind for kind in kinds if "=" not in kind for name in views.names}
-            by_view = pairs("--preparation", [kind for kind in kinds if "=" in kind])
-            settings["preparation"] = for_all | by_view
+        if self.preparation:
+            settings["preparation"] = _by_view("--preparation", self.preparation, views)
+        if self.placeholders:
+            settings["placeholders"] = _by_view("--placeholders", self.placeholders, views)
+        if self.missing_values:
+            codes = tuple(map(value_of, names_in(self.missing_values)))
+            settings["missing_values"] = codes[0] if len(codes) == 1 else codes
         return settings
 
 
@@ -130,6 +143,13 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {field.name: field.annotation for field in flat}
     return run
+
+
+def _by_view(flag: str, values: Names, views: "Views") -> dict[str, Any]:
+    """A bare value is for all views, and VIEW=VALUE for one."""
+    items = names_in(values)
+    for_all = {name: item for item in items if "=" not in item for name in views.names}
+    return for_all | pairs(flag, [item for item in items if "=" in item])
 
 
 def names_in(values: Names) -> list[str]:

@@ -6,15 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from viewfuse._runtime.compilation import compiled
-from viewfuse._runtime.rows import sample_rows
 from viewfuse._runtime.types import Array, Sparse
-from viewfuse.cluster.kmeans import lloyd
 
 GROUPS_PER_CLUSTER = 20  # tuned: how finely the points are over-clustered at the start
 MIN_GROUPS = 100  # tuned: enough for a small cluster to have a group of its own
 MAX_GROUPS = 400  # bounds the merging, which is quadratic in the groups
 MIN_GROUP_SIZE = 5  # tuned: the mean size below which a group's links are too noisy
-LLOYD_ITERATIONS = 4  # tuned: the first groups need only be rough
+COARSENING = 0.3  # tuned: the share of the groups that one round of the first merges removes
 SHRINK = 0.8  # tuned: nodes may move each time the number of groups has fallen by this factor
 # Tuned. At 1, the merge rule is average linkage. Above, small groups go first, which keeps outliers
 # from using up clusters while real ones are joined. A group with few links out survives regardless.
@@ -29,23 +27,103 @@ class _Edges(NamedTuple):
     starts: Array
     targets: Array
     weights: Array
+    order: Array  # in which nodes are moved: by falling degree
 
 
-def agglomerate(graph: Sparse, points: Array, counts: Sequence[int]) -> Iterator[Array]:
-    """Yield a partition for each of the descending `counts`.
-
-    The first groups are the clusters of a rough k-means on `points`.
-    """
-    n_groups = _first_group_count(len(points), counts[0])
-    labels, _ = lloyd(points, sample_rows(points, n_groups).copy(), LLOYD_ITERATIONS)
-    unsigned_labels = labels.view(np.uint32)
-    edges = _Edges(graph.indptr.astype(np.uint64), graph.indices.astype(np.uint32), graph.data)
+def agglomerate(graph: Sparse, counts: Sequence[int]) -> Iterator[Array]:
+    """Yield a partition for each of the descending `counts`. Nothing in it is left to chance."""
     degrees = graph.sum(axis=1).astype(float)
-    _move_nodes(edges, degrees, unsigned_labels, n_groups)
+    order = np.argsort(-degrees, kind="stable").astype(np.uint32)
+    edges = _Edges(
+        graph.indptr.astype(np.uint64), graph.indices.astype(np.uint32), graph.data, order
+    )
+    labels = np.arange(len(degrees), dtype=np.uint32)
+    n_groups = _coarsen(edges, degrees, labels, _first_group_count(len(labels), counts[0]))
+    _move_nodes(edges, degrees, labels, n_groups)
     for count in counts:
-        _shrink(edges, degrees, unsigned_labels, n_groups, count)
+        _shrink(edges, degrees, labels, n_groups, count)
         n_groups = count
-        yield labels.copy()
+        yield labels.astype(np.int32)
+
+
+def _coarsen(edges: _Edges, degrees: Array, labels: Array, target: int) -> int:
+    """Merge single nodes, many pairs a round, into about `target` groups. Returns their number."""
+    n_groups = len(labels)
+    while n_groups > target:
+        partners, linkages = _partners(edges, degrees, labels, n_groups)
+        most = min(int(np.ceil(COARSENING * n_groups)), n_groups - target)
+        left = _join(labels, partners, np.argsort(-linkages, kind="stable"), most)
+        if left == n_groups:  # every group is a connected component
+            break
+        n_groups = left
+    return n_groups
+
+
+@compiled
+def _partners(edges: _Edges, degrees: Array, labels: Array, n_groups: int) -> tuple[Array, Array]:
+    """For each group, the one with which it has the highest linkage, and that linkage."""
+    first_members = np.full(n_groups, -1)  # with `next_members`, a linked list for each group
+    next_members = np.full(len(labels), -1)
+    size_factors = np.zeros(n_groups)
+    for node in range(len(labels)):
+        next_members[node] = first_members[labels[node]]
+        first_members[labels[node]] = node
+        size_factors[labels[node]] += degrees[node]
+    partners = np.full(n_groups, -1)
+    linkages = np.zeros(n_groups)
+    links = np.zeros(n_groups)
+    linked = np.full(n_groups + 1, -1)
+    for group in range(n_groups):
+        size_factors[group] = (size_factors[group] + MIN_LINK) ** -SIZE_POWER
+    for group in range(n_groups):
+        n_linked = 0
+        node = first_members[group]
+        while node >= 0:
+            for edge in range(edges.starts[node], edges.starts[node + 1]):
+                other = labels[edges.targets[edge]]
+                linked[n_linked] = other
+                n_linked += links[other] == 0 and edges.weights[edge] > 0
+                links[other] += edges.weights[edge]
+            node = next_members[node]
+        for position in range(n_linked):
+            candidate = linked[position]
+            linkage = links[candidate] * size_factors[candidate] * size_factors[group]
+            if linkage > linkages[group] and candidate != group:
+                partners[group] = candidate
+                linkages[group] = linkage
+            links[candidate] = 0
+    return partners, linkages
+
+
+@compiled
+def _join(labels: Array, partners: Array, order: Array, most: int) -> int:
+    """Join groups to their partners in this order, and renumber `labels`. Returns their count."""
+    n_groups = len(partners)
+    roots = np.full(n_groups, -1)  # -1 until a group has taken part in a merge
+    n_merges = 0
+    for is_pairing in (True, False):
+        # Where all choose the same few partners, as repeated rows do, pairs alone would be slow.
+        limit = most if is_pairing else most // 4
+        for group in order:
+            partner = partners[group]
+            if n_merges >= limit or partner < 0 or roots[group] >= 0:
+                continue
+            if roots[partner] < 0:
+                roots[partner] = partner
+            elif is_pairing:
+                continue
+            roots[group] = roots[partner]
+            n_merges += 1
+    numbers = np.full(n_groups, -1)
+    count = 0
+    for group in range(n_groups):
+        if roots[group] < 0 or roots[group] == group:
+            roots[group] = group
+            numbers[group] = count
+            count += 1
+    for node in range(len(labels)):
+        labels[node] = numbers[roots[labels[node]]]
+    return count
 
 
 def _first_group_count(n_points: int, k: int) -> int:
@@ -143,7 +221,7 @@ def _move_nodes(edges: _Edges, degrees: Array, labels: Array, n_groups: int) -> 
     links = np.zeros(n_groups)  # from the node at hand to each group
     is_settled = np.zeros(len(labels), np.bool_)  # until a neighbour moves
     for _ in range(MAX_SWEEPS):
-        for node in range(len(labels)):
+        for node in edges.order:
             old = labels[node]
             if is_settled[node] or sizes[old] == 1:
                 continue

@@ -118,7 +118,7 @@ class _Tree:
         self._graph_points = self._leading(GRAPH_AXES)
         self.knn_indices, squared_distances = neighbours(self._graph_points, GRAPH_NEIGHBOURS + 1)
         self.graph = adaptive_graph(self.knn_indices, squared_distances)
-        clusterings = agglomerate(self.graph, self._graph_points, counts)
+        clusterings = agglomerate(self.graph, counts)
         self.labels = dict(zip(counts, clusterings, strict=True))
 
     def modularity(self, k: int) -> float:

@@ -3,19 +3,20 @@
 from functools import partial
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
-from viewfuse._linalg.dense import unit_rows
+from viewfuse._linalg.dense import polar, unit_rows
 from viewfuse._linalg.eigen import VECTOR_WIDTH, leading_eigenpairs
 from viewfuse._linalg.products import project
 from viewfuse._runtime.types import Array, Sparse
-from viewfuse.cluster.kmeans import group_means, kmeans
+from viewfuse.cluster.kmeans import group_means, kmeans, lloyd
 from viewfuse.graph.affinity import adaptive_graph, local_order, normalised
 from viewfuse.graph.neighbours import neighbours
 
 CACHED_VALUES = 2**18  # tuned: an embedding up to this size fits the cache in any order
 MAX_NEIGHBOURS = 20  # tuned
+MAX_ITERATIONS = 50  # bounds the cost
 
 
 def spectral_embedding(
@@ -51,6 +52,18 @@ def spectral_embedding(
         partial(project, affinity), n, n_wanted, rng, radius=1, known=known[order]
     )
     return np.concatenate([np.ones(n_components), values]), np.hstack([known, vectors])
+
+
+def spectral_cut(graph: Sparse, k: int, points: Array, rng: np.random.Generator) -> Array:
+    """Spectral clustering whose k-means starts from a pivoted QR, and so needs no restarts.
+
+    The pivots are k nearly orthogonal rows of the embedding (Damle, Minden and Ying, 2019).
+    """
+    _, embedding = spectral_embedding(graph, k, points, rng)
+    pivots = linalg.qr(embedding.T, mode="r", pivoting=True, check_finite=False)[1][:k]
+    labels = np.abs(embedding @ polar(embedding[pivots].T)).argmax(axis=1)
+    directions = np.ascontiguousarray(unit_rows(embedding), np.float32)
+    return lloyd(directions, group_means(directions, labels, k), MAX_ITERATIONS)[0]
 
 
 def spectral_labels(points: Array, k: int, rng: np.random.Generator) -> Array:

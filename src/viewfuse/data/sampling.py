@@ -8,6 +8,7 @@ import numpy as np
 from viewfuse._runtime.rows import map_rows
 from viewfuse._runtime.types import Array, Table
 from viewfuse.data.container import Views
+from viewfuse.data.duplicates import are_copies
 from viewfuse.data.hashing import hash_views, scramble
 
 MIN_ROWS_PER_STRATUM = 20  # enough for a rare cluster to be seen in a plot
@@ -32,6 +33,17 @@ class Sample:
         drawn = views.in_memory(rows)
         drawn.row_hashes = views.row_hashes[rows]
         return cls(drawn, rows, distinct_rows, view_order)
+
+    def without_copies(self) -> "Sample":
+        """Each row once, unless its repeats are different samples that have equal values."""
+        if len(self.distinct_rows) == len(self.rows):
+            return self
+        kept = self.distinct_rows  # in the order of their keys, which the copies do not affect
+        views = self.views[kept]
+        if not are_copies(views):
+            return self
+        views.row_hashes = self.views.row_hashes[kept]
+        return Sample(views, self.rows[kept], np.arange(len(kept)), self.view_order)
 
     def in_given_order(self, matrix: Table) -> Table:
         """Put a matrix with one row for each drawn row back in the caller's order."""

@@ -12,7 +12,8 @@ from viewfuse._runtime.types import Array
 from viewfuse.data import Views, as_views
 from viewfuse.data.labels import numbered
 from viewfuse.explanation.moments import cluster_sums
-from viewfuse.methods.parameters import view_kinds, whole
+from viewfuse.methods.parameters import view_settings, whole
+from viewfuse.preprocess.inspection import ViewSettings
 from viewfuse.preprocess.readable import fit_readable_scale
 from viewfuse.progress import log
 
@@ -21,7 +22,14 @@ MAX_EFFECT = 100.0  # stands in for infinity where neither group varies
 MIN_EFFECT = 1e-3  # less than this is rounding error
 
 
-def markers(X: Any, labels: ArrayLike, *, top: int = 10, preparation: Any = "auto") -> pd.DataFrame:
+def markers(
+    X: Any,
+    labels: ArrayLike,
+    *,
+    top: int = 10,
+    preparation: Any = "auto",
+    missing_values: Any = "auto",
+) -> pd.DataFrame:
     """For each cluster and view, the features that are most raised and most lowered.
 
     The effect size is Glass's delta: how far the cluster's mean lies from that of all other
@@ -38,6 +46,8 @@ def markers(X: Any, labels: ArrayLike, *, top: int = 10, preparation: Any = "aut
         The most features to list in each direction.
     preparation : str, or a list or dict with one for each view
         The kind of each view, as for the estimators.
+    missing_values : "auto", None, a number or list of them, or a dict by view
+        Numbers that stand for a missing value, as for the estimators.
 
     Returns
     -------
@@ -62,18 +72,18 @@ def markers(X: Any, labels: ArrayLike, *, top: int = 10, preparation: Any = "aut
     clusters, numbers = numbered(labels, len(views))
     with claim_cores():
         parts = [
-            _view_markers(views, view, kind, numbers, len(clusters), top)
-            for view, kind in enumerate(view_kinds(views, preparation))
+            _view_markers(views, view, own, numbers, len(clusters), top)
+            for view, own in enumerate(view_settings(views.names, preparation, missing_values))
         ]
     table = pd.concat(parts).sort_values("cluster", kind="stable", ignore_index=True)
     return table.assign(cluster=clusters[table["cluster"]])
 
 
 def _view_markers(
-    views: Views, view: int, kind: str, numbers: Array, k: int, top: int
+    views: Views, view: int, settings: ViewSettings, numbers: Array, k: int, top: int
 ) -> pd.DataFrame:
     log.info("Finding markers in %s", views.names[view])
-    scale = fit_readable_scale(views, view, kind)
+    scale = fit_readable_scale(views, view, settings)
     groups = np.where(views.present[:, view], numbers, k)
     inside, offsets, units = cluster_sums(views.tables[view], groups, k, scale)
     outside = inside.rest()

@@ -16,7 +16,8 @@ from viewfuse.data.labels import numbered
 from viewfuse.data.sampling import random_rows
 from viewfuse.errors import InputError
 from viewfuse.graph.neighbours import neighbours
-from viewfuse.methods.parameters import view_kinds
+from viewfuse.methods.parameters import view_settings
+from viewfuse.preprocess.kinds import profile_of
 from viewfuse.preprocess.pca import pc_scores
 from viewfuse.progress import log
 
@@ -27,7 +28,9 @@ WHITEN = 0.25  # tuned
 MIN_NORMALISED_COMPONENTS = 10  # with fewer, a row's norm is signal
 
 
-def view_support(X: Any, labels: ArrayLike, *, preparation: Any = "auto") -> pd.Series:
+def view_support(
+    X: Any, labels: ArrayLike, *, preparation: Any = "auto", missing_values: Any = "auto"
+) -> pd.Series:
     """How well each view alone recovers the clusters: 0 by chance, 1 at most.
 
     Each sample's nearest neighbours in that view vote on its cluster. Support is Cohen's kappa
@@ -40,6 +43,8 @@ def view_support(X: Any, labels: ArrayLike, *, preparation: Any = "auto") -> pd.
     labels : (n_samples,) array
     preparation : str, or a list or dict with one for each view
         The kind of each view, as for the estimators.
+    missing_values : "auto", None, a number or list of them, or a dict by view
+        Numbers that stand for a missing value, as for the estimators.
 
     Returns
     -------
@@ -55,7 +60,7 @@ def view_support(X: Any, labels: ArrayLike, *, preparation: Any = "auto") -> pd.
     """
     views = as_views(X)
     clusters, numbers = numbered(labels, len(views))
-    kinds = view_kinds(views, preparation)
+    settings = view_settings(views.names, preparation, missing_values)
     size = max(SUPPORT_ROWS, SUPPORT_ROWS_PER_CLUSTER * len(clusters))
 
     def support(view: int) -> float:
@@ -65,8 +70,9 @@ def view_support(X: Any, labels: ArrayLike, *, preparation: Any = "auto") -> pd.
         if len(drawn) < 2:
             return 0.0
         table = take_rows(views.tables[view], rows)
+        profile = profile_of(table, settings[view].kind, settings[view].missing_values)
         try:
-            points = pc_scores(table, views.names[view], kinds[view], WHITEN)
+            points = pc_scores(table, views.names[view], profile, whiten=WHITEN)
         except InputError:  # these rows are all alike
             return 0.0
         if points.shape[1] >= MIN_NORMALISED_COMPONENTS:

@@ -32,7 +32,7 @@ from viewfuse.methods.demands import (
     check_training_size,
 )
 from viewfuse.methods.docstrings import with_fragments
-from viewfuse.methods.parameters import COMMON_RULES, Grid, Rule, as_seed, view_kinds
+from viewfuse.methods.parameters import COMMON_RULES, Grid, Rule, as_seed, view_settings
 from viewfuse.methods.prediction import (
     Assignment,
     assign_training_rows,
@@ -44,6 +44,7 @@ from viewfuse.methods.prediction import (
 from viewfuse.methods.scoring import Scorer
 from viewfuse.methods.training import Learned, Training
 from viewfuse.pipeline import Pipeline
+from viewfuse.preprocess.inspection import ViewSettings
 from viewfuse.preprocess.recipes import Preset
 from viewfuse.progress import log
 
@@ -69,6 +70,8 @@ class MultiViewClustering(
     _: KW_ONLY
     k_range: tuple[int, int] = (2, 120)
     preparation: Any = "auto"
+    missing_values: Any = "auto"
+    placeholders: Any = "auto"
     max_samples: int = 250_000
     device: str = "cpu"
     random_state: Any = 0
@@ -275,15 +278,23 @@ class MultiViewClustering(
     def _prepare(self, views: Views) -> tuple[Training, KChoice | None]:
         """Draw the training rows, and settle the number of clusters."""
         log.info("Preparing %d views", len(views.names))
-        kinds = view_kinds(views, self.preparation)
+        settings = view_settings(
+            views.names, self.preparation, self.missing_values, self.placeholders
+        )
         weights = self._given_weights(views)
         seed = as_seed(self.random_state)
         check_training_size(views, self.max_samples)
-        sample = Sample.draw(views, self.max_samples, seed)
+        drawn = Sample.draw(views, self.max_samples, seed)
+        sample = drawn.without_copies()
         is_chosen = self.n_clusters == "auto"
         fewest = self.k_range[0] if is_chosen else int(self.n_clusters)
         check_enough_rows(sample, fewest)
-        training = Training(sample, kinds, self.preset, weights, seed)
+        training = Training(sample, settings, self.preset, weights, seed)
+        if n_copies := len(drawn.rows) - len(sample.rows):
+            training.notes.append(
+                f"{n_copies:,} rows repeat other rows in every view. Each was learned from once, "
+                "and all copies have its cluster."
+            )
         if is_chosen:
             return training, training.choose_k(self.k_range)
         training.set_k(fewest)
@@ -302,6 +313,7 @@ class MultiViewClustering(
         self.sample_indices_ = np.sort(rows)
         self.view_kinds_ = tuple(training.kinds)
         self.preparation_ = training.descriptions()
+        self.notes_ = tuple(training.notes)
         if (n_found := self.labels_.max() + 1) < training.k:
             warnings.warn(
                 f"Only {n_found} of the {training.k} clusters have samples. Ask for fewer.",
@@ -316,8 +328,13 @@ class MultiViewClustering(
 
     def _scorer(self, X: Any) -> Scorer:
         views, alignment = self._aligned(X)
-        k = self.n_clusters_
-        return Scorer(views, self.pipeline_, alignment, self.view_kinds_, k, self.seed_)
+        settings = self._fitted_settings()
+        return Scorer(views, self.pipeline_, alignment, settings, self.n_clusters_, self.seed_)
+
+    def _fitted_settings(self) -> list[ViewSettings]:
+        """For each fitted view, the user's settings with the kind that the fit found."""
+        names = self.view_names_
+        return view_settings(names, self.view_kinds_, self.missing_values, self.placeholders)
 
     def _aligned(self, X: Any) -> tuple[Views, Alignment]:
         check_is_fitted(self)

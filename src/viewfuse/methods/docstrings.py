@@ -14,8 +14,14 @@ n_clusters : int or "auto", default "auto"
 k_range : (int, int), default (2, 120)
     The fewest and the most clusters that "auto" considers.
 preparation : str, or a list or dict with one for each view, default "auto"
-    The kind of a view, which decides how it is scaled: "counts", "skewed", "intensities",
-    "binary", "continuous" or "reduced". "auto" judges by its values.
+    The kind of a view, which decides how it is scaled: "counts", "abundances",
+    "compositions", "skewed", "intensities", "mixed", "binary", "continuous" or "reduced".
+    "auto" judges by its values.
+missing_values : "auto", None, a number or list of them, or a dict by view, default "auto"
+    Numbers that stand for a missing value. "auto" finds codes such as -999; None keeps all.
+placeholders : {"auto", "absent", "keep"}, or a list or dict for the views, default "auto"
+    What to make of a row that many samples share in one view, such as all zeros. "auto"
+    keeps it if those samples stand out in another view, and else counts the view as absent.
 max_samples : int
     Larger data is learned from this many random rows, then labelled block by block.
 device : {"cpu", "cuda"}, default "cpu"
@@ -44,6 +50,8 @@ view_kinds_ : tuple of str
     Each view's kind, given or judged.
 preparation_ : dict
     For each view, its kind and how it was scaled, in words.
+notes_ : tuple of str
+    Each guess that changed the data, with the way to override it.
 n_features_in_ : int
     The number of features in all views together.
 feature_names_in_ : (n_features_in_,) array of str

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from viewfuse._runtime.device import TORCH_DEVICES
-from viewfuse.data import Views
 from viewfuse.errors import InputError
+from viewfuse.preprocess.inspection import ViewSettings
 from viewfuse.preprocess.kinds import KINDS
 
 MAX_CLUSTERS = 1000
@@ -83,9 +83,21 @@ def per_view(name: str, setting: Any, views: Sequence[str], rule: Rule, default:
     return values
 
 
-def view_kinds(views: Views, preparation: Any) -> list[str]:
-    """The `preparation` setting, checked, with one entry for each view."""
-    return per_view("preparation", preparation, views.names, one_of("auto", *KINDS), "auto")
+def view_settings(
+    names: Sequence[str], preparation: Any, missing_values: Any = "auto", placeholders: Any = "auto"
+) -> list[ViewSettings]:
+    """These three parameters, checked, for each view."""
+    code = number(-math.inf, ends="()")
+    codes = one_of("auto", None) | code | list_of(code)
+    if not isinstance(missing_values, Mapping):  # a list holds codes, not one entry for each view
+        missing_values = dict.fromkeys(names, missing_values)
+    decisions = one_of("auto", "absent", "keep")
+    by_parameter = [
+        per_view("preparation", preparation, names, one_of("auto", *KINDS), "auto"),
+        per_view("missing_values", missing_values, names, codes, "auto"),
+        per_view("placeholders", placeholders, names, decisions, "auto"),
+    ]
+    return list(map(ViewSettings, *by_parameter))
 
 
 def as_seed(random_state: Any) -> int:

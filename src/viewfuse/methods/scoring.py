@@ -16,6 +16,7 @@ from viewfuse.graph.neighbours import neighbours
 from viewfuse.methods.prediction import run_on_views
 from viewfuse.methods.training import Training
 from viewfuse.pipeline import Pipeline
+from viewfuse.preprocess.inspection import ViewSettings
 
 SCORED_ROWS = 8192  # bounds the cost
 
@@ -31,7 +32,7 @@ class Scorer:
         views: Views,
         pipeline: Pipeline,
         alignment: Alignment,
-        kinds: tuple[str, ...],
+        settings: list[ViewSettings],
         k: int,
         seed: int,
     ) -> None:
@@ -45,8 +46,8 @@ class Scorer:
                 scores, embedding = run_on_views(pipeline, sample.views, alignment, wanted, "cpu")
                 l2_epsilon = normalisation.epsilon
             else:
-                sample, own_kinds = _sample_of_given_views(views, alignment, kinds, seed)
-                training = Training(sample, own_kinds, preset=None, weights=None, seed=seed)
+                sample, own_settings = _sample_of_given_views(views, alignment, settings, seed)
+                training = Training(sample, own_settings, preset=None, weights=None, seed=seed)
                 training.set_k(k)
                 joint = training.joint
                 scores, embedding, l2_epsilon = joint.scores, joint.embedding, joint.l2_epsilon
@@ -61,13 +62,13 @@ class Scorer:
 
 
 def _sample_of_given_views(
-    views: Views, alignment: Alignment, kinds: tuple[str, ...], seed: int
-) -> tuple[Sample, list[str]]:
+    views: Views, alignment: Alignment, settings: list[ViewSettings], seed: int
+) -> tuple[Sample, list[ViewSettings]]:
     """A view that fewer than two samples have says nothing of their clusters."""
-    kind_of_view = {
-        views.names[source.view]: kind
-        for source, kind in zip(alignment.sources, kinds, strict=True)
+    by_name = {
+        views.names[source.view]: own
+        for source, own in zip(alignment.sources, settings, strict=True)
         if source is not None and views.present[:, source.view].sum() > 1
     }
-    usable = views.select(*kind_of_view)
-    return Sample.draw(usable, SCORED_ROWS, seed), list(kind_of_view.values())
+    usable = views.select(*by_name)
+    return Sample.draw(usable, SCORED_ROWS, seed), list(by_name.values())

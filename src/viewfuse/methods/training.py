@@ -1,6 +1,7 @@
 """What a method is given to learn from, and what it hands back."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -10,18 +11,18 @@ from viewfuse._linalg.dense import row_norms
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Table
 from viewfuse.cluster.n_clusters import KChoice, axes_needed, choose_k
+from viewfuse.cluster.tendency import tendency_of
 from viewfuse.data.sampling import Sample
-from viewfuse.errors import InputError
 from viewfuse.methods.disagreement import NORM_TOLERANCE, Disagreement
 from viewfuse.pipeline import Stage, chain, stage, view_inputs
 from viewfuse.preprocess.imputation import impute_from_neighbours
+from viewfuse.preprocess.inspection import ViewSettings, code_list, inspect_views, rows_where
 from viewfuse.preprocess.joint import JointPCA, fit_joint_pca, fit_view_pca
-from viewfuse.preprocess.kinds import kind_of
 from viewfuse.preprocess.pca import PCA, fit_pca
-from viewfuse.preprocess.placeholders import find_placeholders
 from viewfuse.preprocess.recipes import STANDARD, Preset
 from viewfuse.preprocess.scaling import Scaled, fit_scaling
-from viewfuse.preprocess.steps import NormaliseRows
+from viewfuse.preprocess.steps import DepthAdjustedLinear, NormaliseRows
+from viewfuse.preprocess.weights import Tendency
 from viewfuse.progress import log
 
 Result = TypeVar("Result")
@@ -50,6 +51,7 @@ class Prepared(NamedTuple):
 
     tables: list[Table]
     names: list[str]
+    tendency: Tendency | None = None  # of reduced views
 
 
 class Training:
@@ -62,40 +64,35 @@ class Training:
     def __init__(
         self,
         sample: Sample,
-        kinds: Sequence[str],
+        settings: Sequence[ViewSettings],
         preset: Preset | None,
         weights: Array | None,
         seed: int,
     ) -> None:
         views = sample.views
-        for name, has_view in zip(views.names, views.present.T, strict=True):
-            if not has_view.any():
-                raise InputError(f"View {name!r} is absent for every sample. Leave it out.")
         self.sample = sample
         self.seed = seed
         self.inputs = view_inputs(len(views.names))
         self._preset = preset
         self._weights = weights
 
-        placeholders = find_placeholders(sample)
+        self.profiles, placeholders, self.notes = inspect_views(sample, settings)
+        self.kinds = [profile.kind for profile in self.profiles]
         self.present = placeholders(views.present, *views.tables)
         self.stages = [stage(placeholders, ["given", *self.inputs], "present")]
         self.values = dict(zip(self.inputs, views.tables, strict=True), present=self.present)
-        self._known_rows = [
-            table if has_view.all() else table[has_view]
-            for table, has_view in zip(views.tables, self.present.T, strict=True)
-        ]
-        self.kinds = self._each_view(
-            lambda view: kind_of(self._known_rows[view]) if kinds[view] == "auto" else kinds[view]
-        )
+        self._known_rows = list(map(rows_where, views.tables, self.present.T))
+        self._terms: dict[int, list[str]] = {}
 
     def set_k(self, k: int) -> None:
         self.k = k
         self._n_axes = 2 * k
+        self._is_choosing = False
 
     def choose_k(self, k_range: tuple[int, int]) -> KChoice:
         log.info("Choosing the number of clusters")
         self.k = k_range[0]
+        self._is_choosing = True
         self._n_axes = axes_needed(k_range[1])
         choice = choose_k(self.joint, k_range, len(self.sample.distinct_rows), self.seed)
         self.set_k(choice.best)
@@ -107,10 +104,19 @@ class Training:
         return np.random.default_rng(self.seed)
 
     def descriptions(self) -> dict[str, str]:
-        """For each view, its kind and how the method scales it."""
-        preset = self._preset or STANDARD
-        kinds = zip(self.sample.views.names, self.kinds, strict=True)
-        return {name: f"{kind}: {preset[kind]}" for name, kind in kinds}
+        """For each view, its kind and each step that the method's form of it went through."""
+        views = self.sample.views
+        described = {}
+        for view, (name, profile) in enumerate(zip(views.names, self.profiles, strict=True)):
+            terms = []
+            if (self.present[:, view] != views.present[:, view]).any():
+                terms.append("placeholder rows as absent")
+            if profile.codes is not None:
+                terms.append(f"{code_list(profile)} as missing")
+            terms += self._terms.get(view, [])
+            terms += self._pca_terms(view)
+            described[name] = f"{profile.kind}: {', '.join(terms) or 'left as it is'}"
+        return described
 
     @cached_property
     def scaled_views(self) -> Prepared:
@@ -128,15 +134,16 @@ class Training:
         scaled = self.scaled_views
 
         def reduce(view: int) -> tuple[PCA, NormaliseRows]:
-            whole = self._own_scalings[view]._replace(table=scaled.tables[view])
+            whole = replace(self._own_scalings[view], table=scaled.tables[view])
             pca = fit_pca(whole, count, whiten, self.seed)
             return pca, NormaliseRows(floor=max(float(np.median(row_norms(pca.scores))), 1e-6))
 
         names = [f"{name}/reduced" for name in self.inputs]
-        for view, (pca, capping) in enumerate(self._each_view(reduce)):
+        pcas, cappings = zip(*self._each_view(reduce), strict=True)
+        for view, (pca, capping) in enumerate(zip(pcas, cappings, strict=True)):
             self.stages += chain([pca.step, capping], scaled.names[view], names[view])
             self.values[names[view]] = capping(pca.scores)
-        return Prepared([self.values[name] for name in names], names)
+        return Prepared([self.values[name] for name in names], names, self._tendency(pcas))
 
     @cached_property
     def joint(self) -> JointPCA:
@@ -156,7 +163,8 @@ class Training:
 
         scalings, pcas = zip(*self._each_view(reduce), strict=True)
         order = self.sample.view_order
-        joint = fit_joint_pca(pcas, self.present, order, self._weights, self._n_axes)
+        weights = self._tendency(pcas) if self._weights is None else self._weights
+        joint = fit_joint_pca(pcas, self.present, order, weights, self._n_axes)
         for view, name in enumerate(self.inputs):
             source = f"{name}/scaled" if view in shared else f"{name}/standard"
             self.stages += scalings[view]
@@ -188,9 +196,23 @@ class Training:
             self.stages += chain(scaled.steps, name, f"{name}/scaled")
         return scalings
 
+    def _pca_terms(self, view: int) -> list[str]:
+        """Only a method that works on the joint PCA is described by it."""
+        if self._preset is not None:
+            return []
+        step = self.joint.view_steps[view]
+        terms = [f"PCA to {step.matrix.shape[1]} components", "partial whitening"]
+        return [*terms, "regression on depth"] if isinstance(step, DepthAdjustedLinear) else terms
+
+    def _tendency(self, pcas: Sequence[PCA]) -> Tendency:
+        return tendency_of(pcas, None if self._is_choosing else self.k)
+
     def _scale(self, view: int, preset: Preset) -> Scaled:
         name = self.sample.views.names[view]
-        return fit_scaling(self._known_rows[view], preset[self.kinds[view]], name)
+        scaled = fit_scaling(self._known_rows[view], self.profiles[view], preset, name)
+        if preset is (self._preset or STANDARD):
+            self._terms[view] = scaled.terms
+        return scaled
 
     def _each_view(self, function: Callable[[int], Result]) -> list[Result]:
         """Largest first, so that no core is left to finish a large view alone."""

@@ -50,6 +50,7 @@ def translate(manifest: Record) -> Record:
         "view_weights": fitted["view_weights_"],
         "view_kinds": fusion["kinds"],
         "preparation": list(map(_description, fusion["kinds"], preparations)),
+        "notes": (),
         "k_choice": fitted["k_choice_"] and fitted["k_choice_"]["fields"],
     }
     return {"views": predictor["schema"]["fields"], "steps": steps, "provenance": provenance}
@@ -78,9 +79,9 @@ def _preparations(
         recipe = old["recipe"]["fields"]
         steps.append(_step("as_floats/1", [view], name, is_sparse=old["is_sparse"]))
         if recipe["curve"] == "log":
-            steps.append(_in_place("log1p/1", name, unit=old["unit"]))
+            steps.append(_in_place("log1p/1", name, unit=old["unit"], is_signed=False))
         elif recipe["curve"] == "sqrt":
-            steps.append(_in_place("sqrt/1", name))
+            steps.append(_in_place("sqrt/1", name, is_signed=False))
         columns = {field: old[field] for field in ("fill", "offsets", "factors")}
         steps.append(_in_place("scale_columns/1", name, **columns, limit=1e6))
         if recipe["unit_rows"]:

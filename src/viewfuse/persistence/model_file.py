@@ -60,6 +60,7 @@ def save(model: MultiViewClustering, path: str | PathLike[str], *, overwrite: bo
         "seed": model.seed_,
         "view_weights": model.view_weights_,
         "view_kinds": model.view_kinds_,
+        "notes": model.notes_,
         "preparation": list(model.preparation_.values()),
     }
     k_choice = model.k_choice_
@@ -147,6 +148,7 @@ def _model(content: dict[str, Any], path: Path) -> MultiViewClustering:
     model.view_weights_ = provenance["view_weights"]
     model.view_kinds_ = provenance["view_kinds"]
     model.preparation_ = dict(zip(model.schema_.names, provenance["preparation"], strict=True))
+    model.notes_ = provenance["notes"]
     model.k_choice_ = provenance["k_choice"] and KChoice(**provenance["k_choice"])
     return model
 

@@ -11,6 +11,7 @@ from viewfuse._runtime.types import Array, Sparse, Table
 # Tuned. After Pareto scaling no column's deviation exceeds the median one's by more than this.
 MAX_PARETO_RATIO = 3.0
 BLOCK_VALUES = 2**17  # a block and its temporaries stay in the cache
+NON_NEGATIVE_RULES = ("range", "shift")
 
 
 class ColumnSummary(NamedTuple):
@@ -35,7 +36,7 @@ def column_scales(table: Table, rule: str) -> tuple[Array, Array, Array]:
         factors = np.minimum(factors, largest_float)
     if sparse.issparse(table):
         return means, np.zeros_like(means), factors
-    offsets = summary.minima if rule == "range" else means
+    offsets = summary.minima if rule in NON_NEGATIVE_RULES else means
     return means, offsets, factors
 
 

@@ -14,13 +14,15 @@ from viewfuse.preprocess.imputation import ImputeByRegression
 from viewfuse.preprocess.pca import PCA, fit_pca
 from viewfuse.preprocess.scaling import Scaled
 from viewfuse.preprocess.steps import Linear, SoftNormaliseRows
-from viewfuse.preprocess.weights import column_blocks, view_agreement, weights_from
+from viewfuse.preprocess.weights import Tendency, column_blocks, learned_weights, view_agreement
 
 VIEW_COMPONENTS = 100  # tuned
 ALL_COMPONENTS = 1600  # bounds the cost: with more than 16 views, each keeps fewer
 WHITEN = 0.5  # tuned
-OWN_VARIANCE = 0.5  # tuned: what variance within one view counts, against covariance between two
-OWN_SIGNAL = 0.01  # tuned: the same for a view's weight, so it decides only where no views agree
+OWN_VARIANCE = 0.2  # tuned: what variance within one view counts, against covariance between two
+MIN_COMPONENTS = (
+    20  # tuned: a view keeps this many, or two for each cluster, even if they look flat
+)
 IMPUTATION_RIDGE = 1.0  # in units of the mean eigenvalue
 FEW_DIMENSIONS = 5  # tuned
 
@@ -60,10 +62,7 @@ class JointPCA:
 
     @cached_property
     def l2_epsilon(self) -> float:
-        """For soft L2 normalisation: in few dimensions a row's norm is signal, in many noise."""
-        covariance = self.covariance.astype(float)
-        participation_ratio = (np.trace(covariance) ** 2 + TINY) / (np.sum(covariance**2) + TINY)
-        return float(FEW_DIMENSIONS / participation_ratio) ** 4
+        return l2_epsilon(self.covariance)
 
     def embedding_steps(self) -> list[Step]:
         """From `scores` to positions along the shared axes, at about unit norm."""
@@ -78,13 +77,15 @@ class JointPCA:
 def fit_view_pca(view: Scaled, kind: str, n_views: int, k: int, seed: int) -> PCA:
     """One view's part of a joint PCA."""
     count = min(max(VIEW_COMPONENTS, k), ALL_COMPONENTS // n_views)
-    return fit_pca(view, count, WHITEN, seed, drop_noise=kind != "counts")
+    # Sparse counts have noise of very unequal variances, which the test for noise cannot allow for.
+    margin = None if kind == "counts" else max(MIN_COMPONENTS, 2 * k)
+    return fit_pca(view, count, WHITEN, seed, margin)
 
 
 def fit_joint_pca(
-    pcas: Sequence[PCA], present: Array, order: Array, weights: Array | None, rank: int
+    pcas: Sequence[PCA], present: Array, order: Array, weights: Array | Tendency, rank: int
 ) -> JointPCA:
-    """Each of `pcas` has the rows that have its view. Without `weights`, they are learned."""
+    """Each of `pcas` has the rows that have its view. Given a `Tendency`, weights are learned."""
     blocks = column_blocks([pca.scores.shape[1] for pca in pcas], order)
     width = max(block.stop for block in blocks)
     scores = np.zeros((len(present), width), np.float32)
@@ -95,10 +96,8 @@ def fit_joint_pca(
     scatter = gram(scores).astype(float)
     n_shared = present.T.astype(float) @ present
 
-    if weights is None:
-        signals = np.array([pca.signal for pca in pcas])
-        agreement = view_agreement(scatter, blocks, n_shared)
-        weights = weights_from(agreement + OWN_SIGNAL * signals, floor=1e-14)
+    if isinstance(weights, Tendency):
+        weights = learned_weights(view_agreement(scatter, blocks, n_shared), weights)
     view_factors = _view_factors(weights, scatter, blocks, np.diag(n_shared))
     factors = view_factors[column_views]
     scores *= factors
@@ -119,6 +118,13 @@ def fit_joint_pca(
         scores=imputation(present, scores),
         axes=shared_axes(covariance, blocks, rank),
     )
+
+
+def l2_epsilon(covariance: Array) -> float:
+    """For soft L2 normalisation: in few dimensions a row's norm is signal, in many noise."""
+    covariance = covariance.astype(float)
+    participation_ratio = (np.trace(covariance) ** 2 + TINY) / (np.sum(covariance**2) + TINY)
+    return float(FEW_DIMENSIONS / participation_ratio) ** 4
 
 
 def shared_axes(covariance: Array, blocks: list[slice], rank: int) -> Array:

@@ -3,15 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from viewfuse._linalg.eigen import principal_axes
+from viewfuse._linalg.products import squared_norms
 from viewfuse._runtime.types import Array, Table
-from viewfuse.preprocess.kinds import kind_of
+from viewfuse.preprocess.kinds import Profile
 from viewfuse.preprocess.recipes import STANDARD
 from viewfuse.preprocess.scaling import Scaled, fit_scaling
-from viewfuse.preprocess.steps import Linear
+from viewfuse.preprocess.steps import DepthAdjustedLinear, Linear, log_detected
 
-MIN_COMPONENTS = 12  # tuned
+DEPTH_REMOVAL = 0.8  # tuned: the share of the regression on depth to remove; some of it is signal
+NOISE_MARGIN = 3  # tuned: weak signal hides below the noise edge, but only behind other signal
 NOISE_SLACK = 1.2  # tuned; real noise is a little stronger in some columns than in others
 SUMMARY_COMPONENTS = 50  # the single-cell field's custom
 
@@ -22,18 +25,18 @@ class PCA(NamedTuple):
     signal: float  # the share of the first component that noise would not explain
 
 
-def fit_pca(view: Scaled, count: int, whiten: float, seed: int, *, drop_noise: bool = False) -> PCA:
+def fit_pca(view: Scaled, count: int, whiten: float, seed: int, margin: int | None = None) -> PCA:
     """Up to `count` components, each divided by its singular value to the power `whiten`.
 
-    With `drop_noise`, a tail of components that is as flat as noise is left out.
+    With a `margin`, components that are as flat as noise are left out, but for some within it.
     """
     table = view.table
     n, width = table.shape
     mean = None if view.is_centred else np.asarray(table.mean(axis=0))
     singular_values, axes = principal_axes(table, count, np.random.default_rng(seed), mean)
     n_signal, signal = _above_noise(singular_values, n, width)
-    if drop_noise and n_signal:
-        kept = max(n_signal, MIN_COMPONENTS)
+    if margin is not None and n_signal:
+        kept = max(n_signal, min(margin, NOISE_MARGIN * (n_signal + 2)))
         singular_values, axes = singular_values[:kept], axes[:, :kept]
 
     if len(singular_values):
@@ -42,13 +45,30 @@ def fit_pca(view: Scaled, count: int, whiten: float, seed: int, *, drop_noise: b
     else:  # the rows differed in length alone
         axes = np.zeros((width, 1), np.float32)
     step = Linear(axes, None if mean is None else mean @ axes)
-    return PCA(step, step(table), signal)
+    scores = step(table)
+    if view.is_counted and sparse.issparse(table):
+        step, scores = _without_depth(step, scores, log_detected(table))
+    return PCA(step, scores, signal)
 
 
-def pc_scores(table: Table, name: str, kind: str = "auto", whiten: float = 0.0) -> Array:
+def _without_depth(step: Linear, scores: Array, depths: Array) -> tuple[Linear, Array]:
+    """However sparse counts are scaled, deeper rows have fewer zeros, as the components show."""
+    centred = depths - depths.mean()
+    if not centred @ centred > 1e-6:
+        return step, scores
+    slopes = np.float32(DEPTH_REMOVAL) * (centred @ scores) / (centred @ centred)
+    scores -= np.outer(centred, slopes)
+    shift = 0 if step.shift is None else step.shift
+    adjusted = DepthAdjustedLinear(step.matrix, shift - depths.mean() * slopes, slopes)
+    factor = float(1 / np.sqrt(squared_norms(scores).mean() + 1e-12))
+    return adjusted.times(factor), scores * factor
+
+
+def pc_scores(
+    table: Table, name: str, profile: Profile, count: int = SUMMARY_COMPONENTS, whiten: float = 0.0
+) -> Array:
     """The leading components of a raw view, scaled in the standard way. Shuffle its rows first."""
-    recipe = STANDARD[kind_of(table) if kind == "auto" else kind]
-    return fit_pca(fit_scaling(table, recipe, name), SUMMARY_COMPONENTS, whiten, seed=0).scores
+    return fit_pca(fit_scaling(table, profile, STANDARD, name), count, whiten, seed=0).scores
 
 
 def _above_noise(singular_values: Array, n: int, width: int) -> tuple[int, float]:

@@ -6,44 +6,36 @@ from typing import Literal
 
 from viewfuse.preprocess.kinds import KINDS
 
-_TERMS = {
-    "log": "log transform",
-    "sqrt": "square-root transform",
-    "idf": "IDF weighting",
-    "pareto": "Pareto scaling",
-    "standard": "standardisation",
-    "range": "min-max scaling",
-}
-
 
 @dataclass(frozen=True)
 class Recipe:
-    """Three steps, in this order: transform the values, scale the columns, normalise the rows."""
+    """In this order: remove the depth, transform the values, scale the columns, then the rows."""
 
-    transform: Literal["none", "sqrt", "log"] = "none"
-    columns: Literal["none", "idf", "pareto", "standard", "range"] = "none"
+    transform: Literal["none", "sqrt", "log", "log-ratio", "log where skewed"] = "none"
+    columns: Literal["none", "idf", "pareto", "standard", "range", "shift"] = "none"
     unit_rows: bool = False
-
-    def __str__(self) -> str:
-        terms = [_TERMS[step] for step in (self.transform, self.columns) if step != "none"]
-        if self.unit_rows:
-            terms.append("L2 normalisation")
-        return ", ".join(terms) or "left as it is"
+    library_size: bool = False
 
 
 Preset = Mapping[str, Recipe]  # a recipe for each kind of view
 
 
 def make_preset(usual: Recipe, **special: Recipe) -> Preset:
-    """Counts and skewed values get a logarithm, and all other kinds the `usual` recipe."""
+    """Each kind gets the transform that it needs, and then the `usual` scaling."""
+    free_of_units = usual.columns in ("standard", "range")
     return {
         **dict.fromkeys(KINDS, usual),
-        "counts": Recipe("log", "idf", unit_rows=True),
+        "counts": Recipe("log", "idf", unit_rows=True, library_size=True),
+        "abundances": replace(usual, transform="log", library_size=True),
+        "compositions": replace(usual, transform="log-ratio", library_size=True),
         "skewed": replace(usual, transform="log"),
+        "mixed": Recipe(
+            "log where skewed", usual.columns if free_of_units else "standard", usual.unit_rows
+        ),
+        # Components keep their variances. A method that needs no negative values shifts them.
+        "reduced": replace(usual, columns="shift" if usual.columns == "range" else "none"),
         **special,
     }
 
 
-STANDARD = make_preset(
-    Recipe(columns="pareto"), intensities=Recipe("sqrt", "pareto"), reduced=Recipe()
-)
+STANDARD = make_preset(Recipe(columns="pareto"), intensities=Recipe("sqrt", "pareto"))

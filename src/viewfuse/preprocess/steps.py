@@ -1,7 +1,7 @@
 """The steps that transform one table: storage, logarithms, scaling and linear maps.
 
-`Log1p`, `SquareRoot`, `NormaliseTotals` and `ScaleColumns` overwrite their input, since fresh
-memory costs more than their arithmetic. `AsFloats` goes before them and makes the copy.
+Those that work value by value overwrite their input, since fresh memory costs more than their
+arithmetic. `AsFloats` goes before them and makes the copy.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from viewfuse._linalg.dense import soft_normalise, unit_rows
 from viewfuse._linalg.products import project
 from viewfuse._runtime.types import (
     Array,
+    Sparse,
     Table,
     as_sparse,
     float_type,
@@ -50,43 +51,82 @@ class NormaliseTotals(Step):
 
     op = "normalise_totals/1"
     total: float
+    shares: Array  # each feature's usual part of the sum, which a missing value takes with it
 
     def __call__(self, table: Table) -> Table:
+        values = stored_values(table)
         totals = row_totals(table)
-        factors = np.divide(self.total, totals, out=np.zeros_like(totals), where=totals > 0)
-        if sparse.issparse(table):
-            table.data *= np.repeat(factors, np.diff(table.indptr))
-        else:
-            table *= factors[:, None]
+        targets = np.full(len(totals), self.total)
+        if np.isnan(values.sum()):
+            is_missing = np.isnan(values)
+            marks = with_values(table, is_missing) if sparse.issparse(table) else is_missing
+            targets *= 1 - marks @ self.shares
+        factors = np.divide(targets, totals, out=np.zeros_like(totals), where=totals > 0)
+        values *= (
+            np.repeat(factors, np.diff(table.indptr)) if values.ndim == 1 else factors[:, None]
+        )
         return table
 
 
 @dataclass(frozen=True, eq=False)
 class Log1p(Step):
-    """log(1 + x / unit). Negative values count as 0."""
+    """log(1 + x / unit). A negative value counts as 0, or if `is_signed` is mirrored."""
 
     op = "log1p/1"
     unit: float
+    is_signed: bool = False
 
     def __call__(self, table: Table) -> Table:
-        values = stored_values(table)
-        with np.errstate(over="ignore"):
-            values /= self.unit
-        np.clip(values, 0, np.finfo(values.dtype).max, out=values)
-        np.log1p(values, out=values)
+        _log1p(stored_values(table), self.unit, self.is_signed)
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class Log1pColumns(Step):
+    """The signed log(1 + x / unit) of some columns of a dense table, each with its own unit."""
+
+    op = "log1p_columns/1"
+    columns: Array
+    units: Array
+
+    def __call__(self, table: Array) -> Array:
+        table[:, self.columns] = _log1p(table[:, self.columns], self.units, is_signed=True)
         return table
 
 
 @dataclass(frozen=True, eq=False)
 class SquareRoot(Step):
-    """Negative values count as 0."""
+    """A negative value counts as 0, or if `is_signed` is mirrored."""
 
     op = "sqrt/1"
+    is_signed: bool = False
 
     def __call__(self, table: Table) -> Table:
         values = stored_values(table)
-        np.maximum(values, 0, out=values)
-        np.sqrt(values, out=values)
+        if self.is_signed:
+            np.copysign(np.sqrt(np.abs(values)), values, out=values)
+        else:
+            np.sqrt(np.maximum(values, 0, out=values), out=values)
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class CentreRows(Step):
+    """Subtract from each row of a dense table its mean distance above the columns' `means`.
+
+    After a logarithm this is the centred log-ratio, in a form that missing values do not bias.
+    """
+
+    op = "centre_rows/1"
+    means: Array
+
+    def __call__(self, table: Array) -> Array:
+        levels = table.mean(axis=1) - self.means.mean()
+        if (incomplete := np.flatnonzero(np.isnan(levels))).size:
+            excesses = table[incomplete] - self.means
+            n_known = (excesses == excesses).sum(axis=1)
+            levels[incomplete] = np.nansum(excesses, axis=1) / np.maximum(n_known, 1)
+        table -= levels.astype(table.dtype)[:, None]
         return table
 
 
@@ -161,6 +201,25 @@ class Linear(Step):
         return Linear(self.matrix * factor, None if self.shift is None else self.shift * factor)
 
 
+@dataclass(frozen=True, eq=False)
+class DepthAdjustedLinear(Linear):
+    """x @ matrix - shift - log(the number of features that a sparse row has) * slopes."""
+
+    op = "depth_adjusted_linear/1"
+    slopes: Array | float = 0.0
+
+    def __call__(self, table: Table) -> Array:
+        return super().__call__(table) - log_detected(table)[:, None] * self.slopes
+
+    def times(self, factor: float) -> "Linear":
+        scaled = super().times(factor)
+        return DepthAdjustedLinear(scaled.matrix, scaled.shift, self.slopes * factor)
+
+
+def log_detected(table: Sparse) -> Array:
+    return np.log(np.maximum(np.diff(table.indptr), 1), dtype=np.float32)
+
+
 def row_totals(table: Table) -> Array:
     """The sum of each row's known values."""
     ones = np.ones(table.shape[1], float_type(table))
@@ -170,3 +229,13 @@ def row_totals(table: Table) -> Array:
         np.nan_to_num(stored_values(known), copy=False)
         totals = known @ ones
     return np.asarray(totals)
+
+
+def _log1p(values: Array, unit: Array | float, is_signed: bool) -> Array:
+    """In place."""
+    largest = np.finfo(values.dtype).max
+    with np.errstate(over="ignore"):
+        values /= unit
+    if is_signed:
+        return np.copysign(np.log1p(np.minimum(np.abs(values), largest)), values, out=values)
+    return np.log1p(np.clip(values, 0, largest, out=values), out=values)

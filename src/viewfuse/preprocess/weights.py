@@ -1,6 +1,7 @@
-"""View weights from how much each view agrees with the others."""
+"""View weights from how much each view agrees with the others, and from its own clusters."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,15 +10,31 @@ from viewfuse._linalg.products import gram
 from viewfuse._runtime.types import Array
 
 CHANCE_DEVIATIONS = 3  # a coefficient counts from this many standard deviations above chance
+# All tuned. A pair is the range over which a statement goes from false to true.
+OWN_SIGNAL = 0.01  # what a view's own signal counts, so that it decides only where no views agree
+HAS_CLUSTERS = (0.1, 0.3)  # in bits
+HAS_CLEAR_CLUSTERS = (0.2, 0.5)
+IS_UNRELATED = (0.2, 0.0)  # a view's agreement, as a share of the highest
+UNCLUSTERED_WEIGHT = 0.2  # what is left to a view without clusters, beside one that has them
 
 
-def agreement_weights(views: Sequence[Array]) -> Array:
-    """Weights that sum to 1, for narrow and complete views. One or two views weigh the same."""
+class Tendency(NamedTuple):
+    """For each view, the evidence that it holds clusters."""
+
+    best: Array  # in bits, at the number of clusters that suits the view
+    at_k: Array  # the same, at the number that was asked for
+    signal: Array  # the share of the first component that noise would not explain
+
+
+def agreement_weights(views: Sequence[Array], tendency: Tendency | None = None) -> Array:
+    """Weights that sum to 1, for narrow and complete views."""
     joined = np.hstack(views)
     joined -= joined.mean(axis=0)
     blocks = column_blocks([view.shape[1] for view in views], np.arange(len(views)))
     n_shared = np.full((len(views), len(views)), len(joined))
-    return weights_from(view_agreement(gram(joined), blocks, n_shared))
+    if tendency is None:
+        tendency = Tendency(*np.zeros((3, len(views))))
+    return learned_weights(view_agreement(gram(joined), blocks, n_shared), tendency)
 
 
 def column_blocks(widths: Sequence[int], order: Array) -> list[slice]:
@@ -44,10 +61,35 @@ def view_agreement(scatter: Array, blocks: list[slice], n_shared: Array) -> Arra
     return np.asarray(coefficients.sum(axis=1) / max(len(blocks) - 1, 1))
 
 
-def weights_from(evidence: Array, floor: float = 1e-6) -> Array:
-    """The square root keeps a view with something of its own to say in play."""
-    weights = np.sqrt(floor + evidence)
+def learned_weights(agreement: Array, tendency: Tendency) -> Array:
+    """Weights that sum to 1. Agreement decides, but what two views share need not be clusters."""
+    # The square root keeps a view with something of its own to say in play.
+    weights = np.sqrt(agreement + OWN_SIGNAL * tendency.signal + 1e-12)
+    clustered = tendency.best * tendency.signal  # heavy-tailed noise clumps too
+
+    # Beside a view with clear clusters, one that is no more clustered than a Gaussian counts less.
+    is_outshone = _truth(clustered.max(), HAS_CLEAR_CLUSTERS) * (
+        1 - _truth(tendency.best, HAS_CLUSTERS)
+    )
+    weights *= 1 - (1 - UNCLUSTERED_WEIGHT) * is_outshone
+
+    # A clustered view that the others know nothing of gets a weight to match theirs together.
+    if agreement.max() > 0:
+        is_unrelated = _truth(agreement / agreement.max(), IS_UNRELATED)
+        is_related = is_unrelated == 0
+        claims = _claims(tendency, is_related) * is_unrelated * _truth(clustered, HAS_CLUSTERS)
+        weights = np.maximum(weights, claims * weights[is_related].sum())
     return np.asarray(weights / weights.sum())
+
+
+def _claims(tendency: Tendency, is_related: Array) -> Array:
+    """More for a view that has as many clusters as were asked for, if the related views do not."""
+    fits = (tendency.at_k + 0.02) / (tendency.best + HAS_CLUSTERS[0])
+    return np.minimum((fits / fits[is_related].max()) ** 2 / 2, 1 + 2 * fits)
+
+
+def _truth(value: Array, ends: tuple[float, float]) -> Array:
+    return np.clip((value - ends[0]) / (ends[1] - ends[0]), 0, 1)
 
 
 def _block_sums(matrix: Array, blocks: list[slice]) -> Array:

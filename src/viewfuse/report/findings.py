@@ -89,7 +89,7 @@ def explain(
     if isinstance(model, Search):
         search, model = model, model.model
     views = fitted_views(model, X)
-    kinds = model.view_kinds_
+    settings = {"preparation": model.view_kinds_, "missing_values": model.missing_values}
     links = _links(model.labels_, views, covariates)
     clusters = cluster_table(model.labels_, model.confidence_, model.n_clusters_)
     if stability:
@@ -97,12 +97,12 @@ def explain(
     by_view = pd.DataFrame(
         {
             "weight": model.view_weights_,
-            "support": view_support(views, model.labels_, preparation=kinds),
+            "support": view_support(views, model.labels_, **settings),
             "disagreement": pd.DataFrame(model.disagreement_).mean().to_numpy(float),
             "preparation": list(model.preparation_.values()),
         }
     )
-    found = markers(views, model.labels_, preparation=kinds)
+    found = markers(views, model.labels_, **settings)
     scores = truth_scores(views, model.labels_)
     return Findings(model, views, clusters, by_view, found, links, scores, search, comparison)
 

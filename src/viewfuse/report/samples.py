@@ -135,16 +135,18 @@ def markers(
     name = views.names[0] if view is None else view
     alone = views.select(name)
     position = views.names.index(name)
-    kind = model.view_kinds_[position]
+    settings = model._fitted_settings()[position]
     if table is None:
-        table = find_markers(alone, model.labels_, preparation=kind)
+        table = find_markers(
+            alone, model.labels_, preparation=settings.kind, missing_values=settings.missing_values
+        )
     shown = shown_markers(table, name)
     if shown.empty:
         raise InputError(f"No feature of view {name!r} differs between clusters.")
     is_shown = alone.present[:, 0] & (model.labels_ < MAX_MARKED_CLUSTERS)
     rows = stratified_rows(views, np.where(is_shown, model.labels_, -1), HEAT_ROWS)
     rows = rows[np.argsort(model.labels_[rows], kind="stable")]
-    scale = fit_readable_scale(views, position, kind)
+    scale = fit_readable_scale(views, position, settings)
     scaled = apply(scale.steps, take_rows(alone.tables[0], rows))
     values = scaled[:, shown["column"].to_numpy()]
     frame = pd.DataFrame(as_dense(values), dtype=float)

@@ -149,6 +149,7 @@ def summary(findings: Findings, title: str | None = None) -> dict[str, Any]:
     clusters = findings.clusters.assign(top_markers=top_markers)
     more = {
         "title": title,
+        "notes": model.notes_,
         "views": findings.by_view.reset_index(),
         "k_choice": None if model.k_choice_ is None else asdict(model.k_choice_),
         "covariates": findings.covariates,

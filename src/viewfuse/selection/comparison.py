@@ -23,11 +23,20 @@ from viewfuse.errors import InputError
 from viewfuse.methods import METHODS
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.default.estimator import ViewFuse
-from viewfuse.methods.parameters import list_of, one_of, view_kinds, whole
+from viewfuse.methods.parameters import list_of, one_of, whole
+from viewfuse.preprocess.kinds import profile_of
 from viewfuse.preprocess.pca import pc_scores
 from viewfuse.progress import log
 
 BASELINES = ("single view", "k-means", "spectral")
+COMMON_SETTINGS = (
+    "k_range",
+    "preparation",
+    "missing_values",
+    "placeholders",
+    "device",
+    "random_state",
+)
 UNLABELLED = -1
 
 
@@ -81,7 +90,8 @@ def compare(
     max_samples : int
         Larger data is compared on this many random rows.
     **settings
-        `k_range`, `preparation`, `device` and `random_state`, for every method.
+        `k_range`, `preparation`, `missing_values`, `placeholders`, `device` and `random_state`,
+        for every method.
 
     Returns
     -------
@@ -98,7 +108,7 @@ def compare(
     list_of(one_of(*METHODS, *BASELINES, "each view")).check("methods", methods)
     whole(2).check("max_samples", max_samples)
     for name in settings:
-        one_of("k_range", "preparation", "device", "random_state").check("A setting", name)
+        one_of(*COMMON_SETTINGS).check("A setting", name)
     views = as_views(X)
     truth = views.truth if truth is None else np.asarray(truth)
     if truth is not None:
@@ -108,17 +118,14 @@ def compare(
 
     # This fit also loads the compiled code, which no method should be charged for.
     reference = ViewFuse(n_clusters, **settings).fit(views)
-    shared = clone(reference).set_params(
-        n_clusters=reference.n_clusters_, random_state=reference.seed_
-    )
     settings |= {"n_clusters": reference.n_clusters_, "random_state": reference.seed_}
     runs: dict[str, Callable[[], Array]] = {}
-    alone = {f"{name} alone": partial(_alone, shared, views, name) for name in views.names}
+    alone = {f"{name} alone": partial(_alone, reference, views, name) for name in views.names}
     for name in methods:
         if name in METHODS:
             runs[name] = partial(METHODS[name](**settings).fit_predict, views)
         elif name in ("k-means", "spectral"):
-            runs[name] = partial(_joined, shared, views, name)
+            runs[name] = partial(_joined, reference, views, name)
         else:
             runs |= alone
 
@@ -153,28 +160,37 @@ def _run(
     return pd.DataFrame(labels), table, failures
 
 
-def _alone(settings: MultiViewClustering, views: Views, name: str) -> Array:
+def _alone(reference: MultiViewClustering, views: Views, name: str) -> Array:
     view = views.names.index(name)
-    kind = view_kinds(views, settings.preparation)[view]
+    own = reference._fitted_settings()[view]
+    single = clone(reference).set_params(
+        n_clusters=reference.n_clusters_,
+        random_state=reference.seed_,
+        preparation=own.kind,
+        missing_values=own.missing_values,
+        placeholders=own.placeholders,
+    )
     has = views.present[:, view]
     labels = np.full(len(views), UNLABELLED)
-    labels[has] = clone(settings).set_params(preparation=kind).fit_predict(views.select(name)[has])
+    labels[has] = single.fit_predict(views.select(name)[has])
     return labels
 
 
-def _joined(settings: MultiViewClustering, views: Views, algorithm: str) -> Array:
+def _joined(reference: MultiViewClustering, views: Views, algorithm: str) -> Array:
     """Each view gets the same variance, and a sample that lacks a view gets its mean."""
-    rng = np.random.default_rng(settings.random_state)
-    order = random_rows(views, len(views), settings.random_state)
+    rng = np.random.default_rng(reference.seed_)
+    order = random_rows(views, len(views), reference.seed_)
     parts = []
     with claim_cores():
-        for view, kind in enumerate(view_kinds(views, settings.preparation)):
+        for view, own in enumerate(reference._fitted_settings()):
             has = views.present[order, view]
-            known = pc_scores(views.tables[view][order[has]], views.names[view], kind)
+            table = views.tables[view][order[has]]
+            profile = profile_of(table, own.kind, own.missing_values)
+            known = pc_scores(table, views.names[view], profile)
             parts.append(np.zeros((len(views), known.shape[1]), np.float32))
             parts[-1][has] = known
         cluster = kmeans if algorithm == "k-means" else spectral_labels
-        return cluster(np.hstack(parts), int(settings.n_clusters), rng)[np.argsort(order)]
+        return cluster(np.hstack(parts), reference.n_clusters_, rng)[np.argsort(order)]
 
 
 def _agreement(labels: pd.DataFrame) -> pd.DataFrame:

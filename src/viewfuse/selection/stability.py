@@ -1,5 +1,6 @@
 """Whether the clusters come back in resampled data."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ def check_has_labels(model: MultiViewClustering) -> None:
 
 
 def fitted_views(model: MultiViewClustering, X: Any) -> Views:
-    """`X` as views, after a check that it can be the data behind the model's labels."""
+    """`X` as views, as the model saw them, after a check that they can be its data."""
     check_has_labels(model)
     views = as_views(X)
     if len(views) != len(model.labels_) or views.names != model.view_names_:
@@ -79,4 +80,9 @@ def fitted_views(model: MultiViewClustering, X: Any) -> Views:
             f"The model was fitted on {len(model.labels_)} samples with the views "
             f"{list(model.view_names_)}, but got {views}. Give the data that it was fitted on."
         )
+    # Placeholder rows, which the model took as absent, are no evidence for anything else either.
+    present = views.present & ~np.isnan(model.disagreement_)
+    if (present != views.present).any():
+        views = copy(views)
+        views.present = present
     return views

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viewfuse._linalg.dense import unit_rows
-from viewfuse._runtime.threads import in_parallel, side_by_side
+from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse
 from viewfuse.cluster.agglomeration import agglomerate
+from viewfuse.cluster.consensus import weighted_vote
 from viewfuse.cluster.kmeans import kmeans
 from viewfuse.cluster.ridge import REFINING_RIDGE, LeaveOneOutRidge
-from viewfuse.cluster.spectral import spectral_embedding
+from viewfuse.cluster.spectral import spectral_cut
 from viewfuse.cluster.validity import ValidityIndex
 from viewfuse.graph.affinity import adaptive_graph
 from viewfuse.graph.neighbours import neighbours
@@ -21,13 +21,13 @@ from viewfuse.pipeline import Step, apply
 from viewfuse.preprocess.joint import JointPCA
 from viewfuse.progress import log
 
-SPACES = ("shared", "directional", "plain", "local")
+SPACES = ("shared", "directional", "plain", "local", "whitened", "subspace")
 CUTS = ("k-means", "spectral", "merging")
-N_REFINED = 3  # tuned
+N_REFINED = 6  # tuned
+TEMPERATURE = 0.015  # tuned: a candidate whose index is this much lower has 1 / e of the vote
 MAX_NEIGHBOURS = 15  # the single-cell field's custom
-# Restarts times clusters, which bounds the cost. A spectral embedding is nearly clustered already.
-KMEANS_BUDGET = 120
-SPECTRAL_BUDGET = 40
+KMEANS_BUDGET = 120  # restarts times clusters, which bounds the cost
+MAX_RESTARTS = 10  # scikit-learn's former default
 
 
 class Embedding(NamedTuple):
@@ -36,6 +36,7 @@ class Embedding(NamedTuple):
     steps: list[Step]
     points: Array
     knn_indices: Array
+    squared_distances: Array
     graph: Sparse
 
 
@@ -49,26 +50,21 @@ class Candidate(NamedTuple):
 def embed(joint: JointPCA, k: int, names: Sequence[str]) -> dict[str, Embedding]:
     spaces = Spaces(joint, k)
     n_neighbours = int(np.clip(len(joint.scores) // k, 3, MAX_NEIGHBOURS))
-    found = {}
 
-    def add(name: str, steps: list[Step]) -> None:
+    def embedding(steps: list[Step]) -> Embedding:
         points = apply(steps, joint.scores)
-        indices, squared_distances = neighbours(points, n_neighbours + 1)
-        found[name] = Embedding(steps, points, indices, adaptive_graph(indices, squared_distances))
+        found = neighbours(points, n_neighbours + 1)
+        return Embedding(steps, points, *found, adaptive_graph(*found))
 
-    def shared_then_local() -> None:
-        add("shared", spaces.shared())
-        if "local" in names:
-            add("local", spaces.local(found["shared"].knn_indices))
+    shared = embedding(spaces.shared())  # first, since the local space needs its neighbours
 
-    def directional_then_plain() -> None:
-        if "directional" in names:
-            add("directional", spaces.directional())
-        if "plain" in names:
-            add("plain", spaces.plain())
+    def named(name: str) -> Embedding:
+        if name == "shared":
+            return shared
+        steps = spaces.local(shared.knn_indices) if name == "local" else getattr(spaces, name)()
+        return embedding(steps)
 
-    side_by_side(shared_then_local, directional_then_plain)
-    return {name: found[name] for name in names}
+    return dict(zip(names, in_parallel(named, names), strict=True))
 
 
 def propose(
@@ -98,17 +94,20 @@ def add_refined(
     return _ranked(candidates + in_parallel(refined, candidates[:N_REFINED]))
 
 
+def consensus(candidates: list[Candidate], k: int) -> Array:
+    """The index cannot tell close candidates apart, so they vote, the better ones with more say."""
+    scores = np.array([candidate.score for candidate in candidates])
+    weights = np.exp((scores - scores[0]) / TEMPERATURE)
+    return weighted_vote([candidate.labels for candidate in candidates], weights, k)
+
+
 def _cluster(embedding: Embedding, cut: str, k: int, rng: np.random.Generator) -> Array:
     if cut == "merging":
-        return next(agglomerate(embedding.graph, embedding.points, [k]))
+        return next(agglomerate(embedding.graph, [k]))
     if cut == "spectral":
-        eigenvectors = spectral_embedding(embedding.graph, k, embedding.points, rng)[1]
-        return kmeans(unit_rows(eigenvectors), k, rng, _restarts(SPECTRAL_BUDGET, k))
-    return kmeans(embedding.points, k, rng, _restarts(KMEANS_BUDGET, k))
-
-
-def _restarts(budget: int, k: int) -> int:
-    return int(np.clip(budget // k, 1, 10))
+        return spectral_cut(embedding.graph, k, embedding.points, rng)
+    restarts = int(np.clip(KMEANS_BUDGET // k, 1, MAX_RESTARTS))
+    return kmeans(embedding.points, k, rng, restarts)
 
 
 def _ranked(candidates: list[Candidate]) -> list[Candidate]:

@@ -1,21 +1,31 @@
 """`ViewFuse`: the estimator to reach for first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from viewfuse._runtime.types import Array
+from viewfuse.cluster.remote import remote_groups
 from viewfuse.cluster.ridge import LeaveOneOutRidge
 from viewfuse.cluster.validity import ValidityIndex
 from viewfuse.data import Views
 from viewfuse.errors import InputError
 from viewfuse.methods.base import MultiViewClustering
-from viewfuse.methods.default.candidates import CUTS, SPACES, add_refined, embed, propose
+from viewfuse.methods.default.candidates import (
+    CUTS,
+    SPACES,
+    Embedding,
+    add_refined,
+    consensus,
+    embed,
+    propose,
+)
 from viewfuse.methods.docstrings import with_fragments
 from viewfuse.methods.parameters import Rule, list_of, number, one_of, per_view
 from viewfuse.methods.training import Learned, Training
 from viewfuse.pipeline import chain
+from viewfuse.preprocess.joint import JointPCA
 
 
 @with_fragments
@@ -23,20 +33,20 @@ from viewfuse.pipeline import chain
 class ViewFuse(MultiViewClustering):
     """Multi-view clustering with nothing to tune.
 
-    It weights the views in a joint PCA, clusters four embeddings of it in three ways each, and
-    keeps the clustering with the best validity index.
+    It weights the views in a joint PCA, clusters six embeddings of it in three ways each, and
+    lets these candidates vote, weighted by a validity index.
 
     Parameters
     ----------
     {n_clusters}
     view_weights : list or dict, optional
         Relative weights, in place of learned ones. Views that a dict leaves out get 1.
-    spaces : list of {"shared", "directional", "plain", "local"}, default all
-        The embeddings to cluster.
+    spaces : list of {"shared", "directional", "plain", "local", "whitened", "subspace"}
+        The embeddings to cluster; by default all.
     cuts : list of {"k-means", "spectral", "merging"}, default all
         The algorithms to cluster them with. "merging" is graph agglomeration.
     refine : bool, default True
-        Also propose the three best clusterings after leave-one-out reassignment.
+        Also propose the six best clusterings after leave-one-out reassignment.
     {common parameters}
 
     Attributes
@@ -85,19 +95,37 @@ class ViewFuse(MultiViewClustering):
         return np.asarray(weights / weights.sum())
 
     def _learn(self, training: Training) -> Learned:
-        # Steps 1 and 2 of docs/methods/viewfuse.md: reduce each view, and weigh it.
+        # The steps are those of docs/methods/viewfuse.md. 1 and 2: reduce and weigh the views.
         joint = training.joint
-        # 3: embed.
+        # 3 to 6: embed, cluster, score and vote.
         embeddings = embed(joint, training.k, self.spaces)
-        # 4 and 5: cluster each embedding, and score each clustering.
+        labels, space = self._vote(joint, embeddings, training.k, training.seed)
+        # 7: give small, far-off groups their clusters, and share the others out again.
+        if (plain := embeddings.get("plain")) is not None:
+            neighbourhoods = plain.knn_indices, plain.squared_distances
+            if groups := remote_groups(plain.points, *neighbourhoods, labels, training.k):
+                labels, space = self._around(groups, training), "plain"
+        return Learned(labels, chain(embeddings[space].steps, "joint/scores", "embedding"))
+
+    def _vote(
+        self, joint: JointPCA, embeddings: dict[str, Embedding], k: int, seed: int
+    ) -> tuple[Array, str]:
+        """The consensus of the candidates, and the space of the best one."""
         knn_indices = [embedding.knn_indices for embedding in embeddings.values()]
         index = ValidityIndex(LeaveOneOutRidge(joint.scores), knn_indices, joint.l2_epsilon)
-        candidates = propose(embeddings, self.cuts, training.k, index, training.seed)
-        # 6: refine the best few, and keep the best of all.
+        candidates = propose(embeddings, self.cuts, k, index, seed)
         if self.refine:
             candidates = add_refined(candidates, joint, index)
-        best = candidates[0]
-
         self.candidates_ = {f"{c.space} space, {c.cut}": c.score for c in candidates}
-        stages = chain(embeddings[best.space].steps, "joint/scores", "embedding")
-        return Learned(best.labels, stages)
+        return consensus(candidates, k), candidates[0].space
+
+    def _around(self, groups: list[Array], training: Training) -> Array:
+        """Labels in which each of these groups is a cluster."""
+        k = training.k - len(groups)
+        labels = np.zeros(len(training.present), np.int32)
+        for cluster, rows in enumerate(groups, start=k):
+            labels[rows] = cluster
+        is_left = labels == 0
+        rest = replace(training.joint, scores=training.joint.scores[is_left])
+        labels[is_left] = self._vote(rest, embed(rest, k, self.spaces), k, training.seed)[0]
+        return labels

@@ -1,4 +1,4 @@
-"""Four embeddings of the joint PC scores. No one of them suits all data."""
+"""Six embeddings of the joint PC scores. No one of them suits all data."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from viewfuse._linalg.eigen import leading_axes
 from viewfuse._linalg.products import gram
 from viewfuse._runtime.types import Array
 from viewfuse.pipeline import Step
-from viewfuse.preprocess.joint import WHITEN, JointPCA, shared_axes
+from viewfuse.preprocess.joint import WHITEN, JointPCA, l2_epsilon, shared_axes
 from viewfuse.preprocess.steps import Linear, SoftNormaliseRows
 
 # All tuned.
@@ -39,8 +39,8 @@ class NormaliseBlocks(Step):
 class Spaces:
     """Each method fits one embedding, and returns the steps from the joint PC scores to it.
 
-    Two of them normalise the rows. That suits text and images, but smears a large central cluster
-    over all directions.
+    All but `plain` and `local` normalise the rows. That suits text and images, but smears a large
+    central cluster over all directions.
     """
 
     def __init__(self, joint: JointPCA, k: int) -> None:
@@ -58,7 +58,7 @@ class Spaces:
     def directional(self) -> list[Step]:
         """The same, after each view is cut to its leading components and L2-normalised."""
         joint = self._joint
-        leading = [slice(b.start, min(b.stop, b.start + self._n_dimensions)) for b in joint.blocks]
+        leading = self._leading(self._n_dimensions)
         wide = [block for block in leading if block.stop - block.start >= MIN_NORMALISED_COMPONENTS]
         normalisation = NormaliseBlocks(tuple((block.start, block.stop) for block in wide))
         scores = normalisation(joint.scores)
@@ -82,6 +82,25 @@ class Spaces:
         scatter = np.sum([gram(scores - scores[rank]) for rank in ranks], axis=0, dtype=float)
         ridge = LOCAL_RIDGE * mean_eigenvalue(scatter, len(scores) - 1)
         return self._pca_after(whitening(scatter, ridge), self._n_dimensions)
+
+    def whitened(self) -> list[Step]:
+        """Each view's leading components count the same, so that no strong nuisance rules."""
+        return self._whitened_pca(self._n_dimensions, self._n_dimensions)
+
+    def subspace(self) -> list[Step]:
+        """Late fusion: the mean of the subspaces in which each view alone would be clustered."""
+        return self._whitened_pca(self._k + 1, self._k)
+
+    def _whitened_pca(self, per_view: int, count: int) -> list[Step]:
+        variances = np.diag(self._covariance).astype(float)
+        factors = self._weighting(np.ones_like(variances), self._leading(per_view))
+        steps = self._pca_after(np.diag(factors / np.sqrt(variances + TINY)), count)
+        points = steps[0](self._joint.scores)
+        return [*steps, SoftNormaliseRows(l2_epsilon(_covariance(points)))]
+
+    def _leading(self, count: int) -> list[slice]:
+        """For each view, the columns of its leading components."""
+        return [slice(b.start, min(b.stop, b.start + count)) for b in self._joint.blocks]
 
     def _weighting(self, variances: Array, blocks: list[slice]) -> Array:
         """Column factors that give each view its weight in variance, and 0 outside `blocks`."""

@@ -132,7 +132,9 @@ class LRELAMVSC(MultiViewClustering):
         widths = [view.shape[1] for view in reduced.tables]
         k = min(self.n_components or 2 * training.k, sum(widths))
         phi = float(self.error_threshold)
-        problem, state = solver.start(reduced.tables, k, self.rank_penalty, phi, self.temperature)
+        problem, state = solver.start(
+            reduced.tables, k, self.rank_penalty, phi, self.temperature, reduced.tendency
+        )
         state = solver.solve(problem, state, self.solver, self.tol, self.max_iter)
         self._keep_matrices(state, training.sample)
 

@@ -11,14 +11,18 @@ from viewfuse._runtime.rows import sum_rows
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array
 from viewfuse.methods.mvdale.updates import BLOCK_ROWS, EPSILON, Network, row_dots
-from viewfuse.preprocess.weights import agreement_weights
+from viewfuse.preprocess.weights import Tendency, agreement_weights
 from viewfuse.progress import steps
 
 MAX_VIEW_TASK_ROWS = 16 * BLOCK_ROWS  # tuned: beyond it, row blocks share the cores more evenly
 
 
 def fine_tune(
-    networks: Sequence[Network], weighting: str, gamma: float, n_iter: int
+    networks: Sequence[Network],
+    weighting: str,
+    gamma: float,
+    n_iter: int,
+    tendency: Tendency | None = None,
 ) -> tuple[Array, Array, list[float]]:
     """Returns the consensus H*, the view weights alpha, and J after each round."""
     top_layers = [network.layers[-1] for network in networks]
@@ -26,7 +30,7 @@ def fine_tune(
     if weighting == "agreement":
         # Encodings, not layers: the shared graphs make even a noise view's layers look sound.
         encodings = [project(network.data.table, network.encoder()) for network in networks]
-        alpha = agreement_weights(encodings)
+        alpha = agreement_weights(encodings, tendency)
     consensus = np.empty_like(top_layers[0])
     objective = []
     map_views = in_parallel if len(consensus) <= MAX_VIEW_TASK_ROWS else map

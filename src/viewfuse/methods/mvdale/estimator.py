@@ -22,14 +22,14 @@ from viewfuse.methods.mvdale.consensus import fine_tune
 from viewfuse.methods.mvdale.pretraining import Factors, joined, pretrain
 from viewfuse.methods.mvdale.updates import Input, Network, net_graph
 from viewfuse.methods.parameters import Grid, Rule, list_of, number, one_of, whole
-from viewfuse.methods.training import Learned, Training
+from viewfuse.methods.training import Learned, Prepared, Training
 from viewfuse.pipeline import Stage, for_each, stage
 from viewfuse.preprocess.imputation import WeightedMean
-from viewfuse.preprocess.joint import WHITEN
+from viewfuse.preprocess.joint import MIN_COMPONENTS, WHITEN
 from viewfuse.preprocess.kinds import has_negatives
-from viewfuse.preprocess.pca import MIN_COMPONENTS
 from viewfuse.preprocess.recipes import Preset, Recipe, make_preset
 from viewfuse.preprocess.steps import Linear, NormaliseRows
+from viewfuse.preprocess.weights import Tendency
 
 
 @with_fragments
@@ -141,9 +141,11 @@ class MVDALENMF(MultiViewClustering):
                     f"View {name!r} has negative values, so it cannot be prepared as counts. "
                     "Set its preparation to 'auto'."
                 )
+        # Encodings are too coarse to show a swapped row, or whether a view holds clusters.
+        reduced = training.reduced_views(max(4 * training.k, MIN_COMPONENTS), WHITEN)
         factors = self._pretrain(tables, training)
         graphs = self._graphs(tables, factors)
-        consensus, alpha, objective = self._fine_tune(tables, factors, graphs)
+        consensus, alpha, objective = self._fine_tune(tables, factors, graphs, reduced.tendency)
         if self.weighting == "paper" and len(alpha) > 1 and alpha.max() > 0.99:
             warnings.warn(
                 f"Eq. 30 has collapsed onto view {names[alpha.argmax()]!r}; the "
@@ -160,15 +162,13 @@ class MVDALENMF(MultiViewClustering):
         self.n_iter_ = len(objective)
         cluster = kmeans if self.assign_labels == "kmeans" else spectral_labels
         labels = cluster(unit_rows(consensus), training.k, training.rng())
-        return Learned(labels, self._stages(training, alpha), alpha)
+        return Learned(labels, self._stages(training, reduced, alpha), alpha)
 
-    def _stages(self, training: Training, alpha: Array) -> list[Stage]:
+    def _stages(self, training: Training, reduced: Prepared, alpha: Array) -> list[Stage]:
         """The embedding is the weighted mean of the views' encodings X W_1 ... W_m."""
         encoders = [Linear(reduce(np.matmul, bases)) for bases in self.bases_]
         encoded = [f"{name}/encoding" for name in training.inputs]
         mean = WeightedMean((alpha / alpha.max()) ** self.gamma)
-        # The encodings are too coarse to show a swapped row, so disagreement takes PC scores.
-        reduced = training.reduced_views(max(4 * training.k, MIN_COMPONENTS), WHITEN)
         disagreement = fit_disagreement(reduced.tables, alpha, training.k)
         return [
             *for_each(encoders, training.scaled_views.names, encoded),
@@ -186,7 +186,11 @@ class MVDALENMF(MultiViewClustering):
         return in_parallel(lambda table: run([table])[0], tables)
 
     def _fine_tune(
-        self, tables: Sequence[Table], factors: list[Factors], graphs: list[list[Sparse]]
+        self,
+        tables: Sequence[Table],
+        factors: list[Factors],
+        graphs: list[list[Sparse]],
+        tendency: Tendency | None,
     ) -> tuple[Array, Array, list[float]]:
         """Update `factors` in place. Returns H*, alpha and the course of J."""
         order = local_order(graphs[0][0])
@@ -196,7 +200,9 @@ class MVDALENMF(MultiViewClustering):
             layers[:] = [layer[order] for layer in layers]
             data = Input(table[order])
             networks.append(Network(data, bases, layers, own, float(self.error_correction)))
-        consensus, alpha, objective = fine_tune(networks, self.weighting, self.gamma, self.max_iter)
+        consensus, alpha, objective = fine_tune(
+            networks, self.weighting, self.gamma, self.max_iter, tendency
+        )
         back = np.argsort(order)
         for _, layers in factors:
             layers[:] = [layer[back] for layer in layers]

@@ -1,0 +1,86 @@
+"""All that is decided about the views before they are scaled, and how the user is told."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from viewfuse._runtime.threads import in_parallel
+from viewfuse._runtime.types import Array, Table
+from viewfuse.data.sampling import Sample
+from viewfuse.errors import InputError
+from viewfuse.preprocess.kinds import Profile, profile_of
+from viewfuse.preprocess.placeholders import (
+    MaskPlaceholders,
+    Verdict,
+    find_suspects,
+    judge_suspects,
+    masking_step,
+)
+
+
+class ViewSettings(NamedTuple):
+    """What the user said of one view."""
+
+    kind: str = "auto"
+    missing_values: Any = "auto"
+    placeholders: str = "auto"
+
+
+class Inspection(NamedTuple):
+    profiles: list[Profile]
+    placeholders: MaskPlaceholders
+    notes: list[str]  # each guess that changes the data, with the way to override it
+
+
+def inspect_views(sample: Sample, settings: Sequence[ViewSettings]) -> Inspection:
+    views = sample.views
+    every_view = range(len(views.names))
+    for name, has_view in zip(views.names, views.present.T, strict=True):
+        if not has_view.any():
+            raise InputError(f"View {name!r} is absent for every sample. Leave it out.")
+
+    suspects = [s for v in every_view for s in find_suspects(views, v, sample.distinct_rows)]
+    is_ordinary = views.present.copy()
+    for suspect in suspects:
+        is_ordinary[suspect.rows, suspect.view] = False
+
+    def profile(view: int) -> Profile:
+        own = settings[view]
+        return profile_of(rows_where(views.tables[view], is_ordinary[:, view]), *own[:2])
+
+    profiles = in_parallel(profile, every_view)
+    asked = [own.placeholders for own in settings]
+    verdicts = judge_suspects(suspects, views, is_ordinary, profiles, asked)
+
+    notes = [_placeholder_note(views.names[v.suspect.view], v) for v in verdicts]
+    for name, found, own in zip(views.names, profiles, settings, strict=True):
+        if found.codes is not None and isinstance(own.missing_values, str):
+            notes.append(
+                f"In view {name!r}, {code_list(found)} lay far from all other values and counted "
+                "as missing. To keep it, set missing_values=None (--missing-values none)."
+            )
+    return Inspection(profiles, masking_step(verdicts, len(views.names)), notes)
+
+
+def rows_where(table: Table, mask: Array) -> Table:
+    return table if mask.all() else table[mask]
+
+
+def code_list(profile: Profile) -> str:
+    codes = () if profile.codes is None else profile.codes.codes
+    return " and ".join(f"{code:g}" for code in codes)
+
+
+def _placeholder_note(name: str, verdict: Verdict) -> str:
+    count = int(verdict.suspect.rows.sum())
+    samples = "1 sample" if count == 1 else f"{count:,} samples"
+    rows = "identical" if np.any(verdict.suspect.values) else "all-zero"
+    if verdict.is_placeholder:
+        decision, other_setting = "counted as absent", "keep"
+    else:
+        decision, other_setting = "were kept as data", "absent"
+    return (
+        f"In view {name!r}, the {rows} rows of {samples} {decision}: {verdict.reason}. "
+        f"To change that, set placeholders={other_setting!r} (--placeholders {other_setting})."
+    )
