@@ -14,17 +14,21 @@ SEEDS = (0, 1, 2)
 
 def parser(description):
     arguments = argparse.ArgumentParser(description=description)
-    arguments.add_argument("data", type=Path, help="the folder with suite/, large/ and synthetic/")
+    arguments.add_argument("data", type=Path, help="the folder with suite/ and the other sets")
     return arguments
 
 
+def set_names(data, *folders):
+    return [path.stem for folder in folders for path in sorted((data / folder).glob("*.mat"))]
+
+
 def suite_names(data):
-    return sorted(path.stem for path in (data / "suite").glob("*.mat"))
+    return set_names(data, "suite")
 
 
 @lru_cache(maxsize=2)
 def _read(data, name):
-    return vf.read_views(next(data.glob(f"*/{name}.mat")))
+    return vf.read_views(next(data.glob(f"*/{name}.mat")), variable="X", truth="y")
 
 
 def load(data, name, seed):

@@ -1,7 +1,8 @@
-"""ViewFuse on the labelled suite: accuracy, ablation, robustness, choice of k, confidence."""
+"""ViewFuse on the labelled sets: accuracy, ablation, robustness, choice of k, confidence."""
 
 import csv
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -14,33 +15,48 @@ from benchmarks.common import (
     load,
     parser,
     print_table,
+    set_names,
     suite_names,
     timed,
 )
 from viewfuse.methods import METHODS
 from viewfuse.methods.default.candidates import CUTS, SPACES
 
-HELD_OUT = ("3Sources", "Movies", "OutdoorScene-rc", "Prokaryotic", "scGEM")
+# Drawn at random from general/, omics/ and cells/. Never tune on these.
+HELD_OUT = (
+    "AMiner-papers",
+    "Arrhythmia",
+    "CCV",
+    "Cornell",
+    "Dermatology",
+    "Flickr-users",
+    "ImageSegmentation",
+    "PairedTag-H3K27me3",
+    "ShoulderWatch-rc",
+)
 SHAPES = ("Tetra-100d", "Hepta-100d", "Chainlink-100d")
 LARGE = ("ALOI-11025", "MNIST-70k-rc")
 
 
 def groups(data):
-    names = suite_names(data)
+    names = set_names(data, "suite", "general", "omics")
+    cells = set_names(data, "cells")
     return {
-        "development": [n for n in names if n not in HELD_OUT],
-        "held out": HELD_OUT,
+        "suite": suite_names(data),
+        "development": [name for name in names if name not in HELD_OUT],
+        "held out": [name for name in names if name in HELD_OUT],
         "all": names,
+        "cells": cells,
     }
 
 
-def with_means(data, row_of):
-    """A row for each suite set, then the means of the development sets, held-out sets and all."""
+def with_means(sets, row_of):
+    """A row for each set of these groups, then each group's means."""
     rows = {}
-    for name in suite_names(data):
+    for name in dict.fromkeys(chain(*sets.values())):
         rows[name] = row_of(name)
         yield name + " (held out)" * (name in HELD_OUT), *rows[name]
-    for group, names in groups(data).items():
+    for group, names in sets.items():
         yield f"**Mean, {group}**", *np.mean([rows[name] for name in names], axis=0)
 
 
@@ -53,25 +69,24 @@ def accuracy(data):
 
     def row(name):
         result = evaluate(fitting(vf.ViewFuse), data, name)
-        return result["accuracy"], result["nmi"], best_peer.get(name, np.nan), result["seconds"]
+        scores = result["accuracy"], result["nmi"], result["ari"]
+        return *scores, best_peer.get(name, np.nan), result["seconds"]
 
-    rows = [*with_means(data, row), *((name, *row(name)) for name in LARGE + SHAPES)]
-    header = ["Data", "Accuracy", "NMI", "Best peer, picked with labels", "Seconds"]
+    rows = [*with_means(groups(data), row), *((name, *row(name)) for name in LARGE + SHAPES)]
+    header = ["Data", "Accuracy", "NMI", "ARI", "Best peer, picked with labels", "Seconds"]
     print_table("Accuracy", header, ((*row[:-1], f"{row[-1]:.2f}") for row in rows))
 
 
 def seeds(data):
     """Close candidates change places from seed to seed, so three seeds can flatter or slight."""
 
-    def over_seeds(name):
+    def row(name):
         fit = fitting(vf.ViewFuse)
-        return [evaluate(fit, data, name, [seed])["accuracy"] for seed in range(10)]
+        runs = [evaluate(fit, data, name, [seed])["accuracy"] for seed in range(10)]
+        return np.mean(runs), min(runs), max(runs), np.ptp(runs)
 
-    found = {name: over_seeds(name) for name in (*suite_names(data), *LARGE)}
-    for group, names in groups(data).items():
-        found[f"**Mean, {group}**"] = np.mean([found[name] for name in names], axis=0)
-    rows = ((name, np.mean(runs), min(runs), max(runs)) for name, runs in found.items())
-    print_table("Ten seeds", ["Data", "Mean", "Lowest", "Highest"], rows)
+    rows = [*with_means(groups(data), row), *((name, *row(name)) for name in LARGE)]
+    print_table("Ten seeds", ["Data", "Mean", "Lowest", "Highest", "Range"], rows)
 
 
 def ablation(data):
@@ -89,14 +104,14 @@ def ablation(data):
         "Every view prepared as continuous": {"preparation": "continuous"},
     }
 
+    sets = groups(data)
+
     def row(label, parameters):
         cluster = fitting(vf.ViewFuse, **parameters)
-        names = *suite_names(data), *LARGE
-        found = {name: evaluate(cluster, data, name)["accuracy"] for name in names}
-        means = (np.mean([found[name] for name in names]) for names in groups(data).values())
-        return label, *means, *(found[name] for name in LARGE)
+        found = {name: evaluate(cluster, data, name)["accuracy"] for name in sets["development"]}
+        return label, np.mean([found[name] for name in sets["suite"]]), np.mean([*found.values()])
 
-    header = ["Variant", *(group.capitalize() for group in groups(data)), *LARGE]
+    header = ["Variant", "Suite", "Development"]
     print_table("Ablation", header, (row(*variant) for variant in variants.items()))
 
 
@@ -130,7 +145,7 @@ def robustness(data):
         "30% lack a view",
         "Labels kept on reordering",
     ]
-    print_table("Robustness", header, with_means(data, row))
+    print_table("Robustness", header, with_means({"suite": suite_names(data)}, row))
 
 
 def choice_of_k(data):
@@ -146,7 +161,8 @@ def choice_of_k(data):
         return np.mean(runs, axis=0)
 
     header = ["Data", "True k", "Chosen k", "ARI, true k", "ARI, chosen k", "Time, in fits"]
-    print_table("Choice of k", header, [*with_means(data, row), *((n, *row(n)) for n in SHAPES)])
+    rows = [*with_means(groups(data), row), *((name, *row(name)) for name in SHAPES)]
+    print_table("Choice of k", header, rows)
 
 
 def confidence(data):

@@ -13,6 +13,7 @@ from viewfuse._linalg.products import gram, project, squared_norms
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array
 from viewfuse.cluster.agglomeration import agglomerate
+from viewfuse.cluster.kmeans import kmeans
 from viewfuse.cluster.ridge import LeaveOneOutRidge
 from viewfuse.cluster.validity import max_modularity, modularity, silhouette
 from viewfuse.graph.affinity import adaptive_graph
@@ -24,12 +25,14 @@ SAMPLE_ROWS = 4096
 ROWS_PER_CLUSTER = 20
 DENSE_GRID_UP_TO = 12  # every k up to here is tried, and then steps of about an eighth
 PEAK_WIDTH = 1.15  # and then every k within this factor of the best
+KMEANS_RESTARTS = 2
 
 # These are tuned.
 MIN_MEAN_SIZE = 6
 GRAPH_AXES = 24
 GRAPH_NEIGHBOURS = 15
-FINER = 0.15  # a near tie goes to more clusters, since silhouettes favour merging close ones
+FINER = 0.25  # a near tie goes to more clusters, since silhouettes favour merging close ones
+SAMPLES_PER_CLUSTER = 3  # what each cluster costs, as a parameter does in an adjusted R^2
 REPRODUCIBLE = 0.7  # of the way from the agreement that the components ensure to full agreement
 LOW_DIMENSIONAL_EPSILON = 0.1  # about nine effective dimensions or fewer
 MIN_COMPONENT_MODULARITY = 0.25  # below this, the graph is one component and some tiny ones
@@ -65,8 +68,9 @@ def choose_k(joint: JointPCA, k_range: tuple[int, int], n_distinct: int, seed: i
     """Choose k from rows in random order; only the first few thousand are used.
 
     The evidence for a k is how far its silhouette exceeds that of a Gaussian null reference, times
-    the geometric mean of its modularity and predictability. It is averaged over two embeddings:
-    one normalised, and one less whitened that keeps the rows' norms.
+    the geometric mean of its modularity and predictability. For a small k, k-means is tried too,
+    and the better clustering counts. The evidence is averaged over two embeddings: one normalised,
+    and one less whitened that keeps the rows' norms.
     """
     low, high = k_range
     scores = joint.scores[: max(SAMPLE_ROWS, ROWS_PER_CLUSTER * high)]
@@ -121,12 +125,16 @@ class _Tree:
         clusterings = agglomerate(self.graph, counts)
         self.labels = dict(zip(counts, clusterings, strict=True))
 
-    def modularity(self, k: int) -> float:
-        return max(modularity(self.labels[k], [self.knn_indices]), 0)
+    def modularity(self, labels: Array) -> float:
+        return max(modularity(labels, [self.knn_indices]), 0)
 
-    def silhouette(self, k: int) -> float:
+    def silhouette(self, labels: Array, k: int) -> float:
         """Taken in as many dimensions as a fit with this k would use."""
-        return silhouette(self._leading(2 * k), self.labels[k], k)
+        return silhouette(self._leading(2 * k), labels, k)
+
+    def kmeans(self, k: int) -> Array:
+        """A second opinion: the tree's last merges are bound by all earlier ones."""
+        return kmeans(self._leading(2 * k), k, np.random.default_rng(0), KMEANS_RESTARTS)
 
     def is_reproducible(self, k: int, components: Array) -> bool:
         """Whether two halves of the samples, clustered apart, divide the components alike."""
@@ -151,18 +159,24 @@ class _EvidenceCurve:
         self, points: Array, null: Array, l2_epsilon: float, every_k: range, grid: list[int]
     ) -> None:
         self.tree = _Tree(points, l2_epsilon, every_k)
-        null_tree = _Tree(null, l2_epsilon, grid[::-1])
+        self._null = _Tree(null, l2_epsilon, grid[::-1])
         self._grid = grid
-        self._null_silhouettes = [null_tree.silhouette(k) for k in grid]
+        self._null_silhouettes = [self._null.silhouette(self._null.labels[k], k) for k in grid]
 
     def at(self, k: int, ridge: LeaveOneOutRidge, cut_penalty: float) -> float:
-        labels = self.tree.labels[k]
-        by_chance = np.interp(k, self._grid, self._null_silhouettes)
-        gap = max(self.tree.silhouette(k) - by_chance, 0)
-        linkage = self.tree.modularity(k)
-        quality = (linkage * max(ridge.predictability(labels), 0)) ** 0.5
-        cohesion = min(linkage / max_modularity(labels), 1)
-        return float(gap * quality * k**FINER * cohesion**cut_penalty)
+        def evidence(labels: Array, by_chance: float) -> float:
+            gap = max(self.tree.silhouette(labels, k) - by_chance, 0)
+            linkage = self.tree.modularity(labels)
+            quality = (linkage * max(ridge.predictability(labels), 0)) ** 0.5
+            cohesion = min(linkage / max_modularity(labels), 1)
+            return float(gap * quality * cohesion**cut_penalty)
+
+        found = [evidence(self.tree.labels[k], np.interp(k, self._grid, self._null_silhouettes))]
+        if k <= DENSE_GRID_UP_TO:
+            by_chance = self._null.silhouette(self._null.kmeans(k), k)
+            found.append(evidence(self.tree.kmeans(k), by_chance))
+        freedom = max(1 - SAMPLES_PER_CLUSTER * k / len(self.tree.points), TINY)
+        return float(max(found) * k**FINER * freedom)
 
 
 def _coarse_grid(low: int, high: int) -> list[int]:
@@ -209,7 +223,8 @@ def _null_reference(points: Array, rng: np.random.Generator) -> Array:
 
 def _beats_null(tree: _Tree, k: int, rng: np.random.Generator) -> bool:
     def strength(one: _Tree) -> float:
-        return one.modularity(k) * max(one.silhouette(k), 0)
+        labels = one.labels[k]
+        return one.modularity(labels) * max(one.silhouette(labels, k), 0)
 
     def null_strength(null: Array) -> float:
         return strength(_Tree(null, tree.l2_epsilon, [tree.largest_k, k]))
