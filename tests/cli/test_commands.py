@@ -204,3 +204,22 @@ def test_published_files_get_a_label_for_every_sample(run, shared, files, n_samp
     run(" ".join(["cluster -o out", *(f"'{shared}/inputs/{f}'" for f in files.split())]), draw=True)
     assert_array_equal(np.unique(labels()), range(summary()["n_clusters"]))
     assert len(labels()) == n_samples
+
+
+def test_each_guess_about_the_data_is_told_and_can_be_overridden(run):
+    rna, protein = (pd.read_csv(f"{name}.csv", index_col=0) for name in ("rna", "protein"))
+    rna.iloc[20:80:6, 0] = -999
+    protein.iloc[:12] = 0
+    for name, table in (("rna", rna), ("protein", protein)):
+        table.loc["twin"] = table.iloc[-1]
+        table.to_csv(f"{name}.csv")
+
+    told = " ".join(run(f"{CLUSTER} -k 3").stdout.split())
+    for flag in ("--missing-values none", "--placeholders keep", "--keep-duplicates"):
+        assert flag in told
+    assert len(summary()["notes"]) == 3
+
+    overrides = "--missing-values none --placeholders protein=keep --keep-duplicates"
+    run(f"{CLUSTER} -k 3 --overwrite {overrides}")
+    (note,) = summary()["notes"]
+    assert "were kept as data: as asked" in note

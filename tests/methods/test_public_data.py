@@ -16,6 +16,14 @@ def test_mean_accuracy_on_the_suite(shared):
     assert np.mean([accuracy(shared, name) for name in suite_names(shared / "data")]) >= 77
 
 
+def test_mean_ari_on_the_suite_with_k_chosen(shared):
+    def cluster(views, _, seed):
+        return vf.ViewFuse(random_state=seed).fit_predict(views)
+
+    data = shared / "data"
+    assert np.mean([evaluate(cluster, data, name, [1])["ari"] for name in suite_names(data)]) >= 58
+
+
 def test_a_hundred_classes(shared):
     assert accuracy(shared, "ALOI-11025") >= 88
 

@@ -137,6 +137,7 @@ def test_copies_of_rows_change_nothing(estimator):
     assert len(model.sample_indices_) == 120
     assert_array_equal(model.labels_, model.labels_[rows])
     assert "80 rows repeat other rows" in model.notes_[0]
+    assert len(estimator(3, duplicates="keep").fit(views[rows]).sample_indices_) == 200
 
 
 def test_in_coarse_data_how_often_a_row_occurs_is_the_signal():

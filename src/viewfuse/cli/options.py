@@ -54,6 +54,9 @@ class Fitting:
     placeholders: Annotated[
         Names, text("[VIEW=]absent|keep", "What to make of a row that many samples share.")
     ] = None
+    keep_duplicates: Annotated[
+        bool, Option("--keep-duplicates", help="Learn from every copy of a repeated row.")
+    ] = False
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same result.")] = 0
 
     def settings(self, views: "Views") -> dict[str, Any]:
@@ -65,6 +68,8 @@ class Fitting:
             settings["preparation"] = _by_view("--preparation", self.preparation, views)
         if self.placeholders:
             settings["placeholders"] = _by_view("--placeholders", self.placeholders, views)
+        if self.keep_duplicates:
+            settings["duplicates"] = "keep"
         if self.missing_values:
             codes = tuple(map(value_of, names_in(self.missing_values)))
             settings["missing_values"] = codes[0] if len(codes) == 1 else codes

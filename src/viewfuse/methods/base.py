@@ -72,6 +72,7 @@ class MultiViewClustering(
     preparation: Any = "auto"
     missing_values: Any = "auto"
     placeholders: Any = "auto"
+    duplicates: str = "auto"
     max_samples: int = 250_000
     device: str = "cpu"
     random_state: Any = 0
@@ -285,7 +286,7 @@ class MultiViewClustering(
         seed = as_seed(self.random_state)
         check_training_size(views, self.max_samples)
         drawn = Sample.draw(views, self.max_samples, seed)
-        sample = drawn.without_copies()
+        sample = drawn if self.duplicates == "keep" else drawn.without_copies()
         is_chosen = self.n_clusters == "auto"
         fewest = self.k_range[0] if is_chosen else int(self.n_clusters)
         check_enough_rows(sample, fewest)
@@ -293,7 +294,8 @@ class MultiViewClustering(
         if n_copies := len(drawn.rows) - len(sample.rows):
             training.notes.append(
                 f"{n_copies:,} rows repeat other rows in every view. Each was learned from once, "
-                "and all copies have its cluster."
+                "and all copies have its cluster. To learn from every copy, set "
+                "duplicates='keep' (--keep-duplicates)."
             )
         if is_chosen:
             return training, training.choose_k(self.k_range)

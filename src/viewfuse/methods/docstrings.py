@@ -22,6 +22,9 @@ missing_values : "auto", None, a number or list of them, or a dict by view, defa
 placeholders : {"auto", "absent", "keep"}, or a list or dict for the views, default "auto"
     What to make of a row that many samples share in one view, such as all zeros. "auto"
     keeps it if those samples stand out in another view, and else counts the view as absent.
+duplicates : {"auto", "keep"}, default "auto"
+    "auto" learns once from a row that repeats in every view, unless the data is coarse enough
+    for different samples to be equal.
 max_samples : int
     Larger data is learned from this many random rows, then labelled block by block.
 device : {"cpu", "cuda"}, default "cpu"

@@ -34,6 +34,7 @@ COMMON_SETTINGS = (
     "preparation",
     "missing_values",
     "placeholders",
+    "duplicates",
     "device",
     "random_state",
 )
@@ -90,8 +91,8 @@ def compare(
     max_samples : int
         Larger data is compared on this many random rows.
     **settings
-        `k_range`, `preparation`, `missing_values`, `placeholders`, `device` and `random_state`,
-        for every method.
+        `k_range`, `preparation`, `missing_values`, `placeholders`, `duplicates`, `device` and
+        `random_state`, for every method.
 
     Returns
     -------
