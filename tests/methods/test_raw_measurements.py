@@ -134,10 +134,21 @@ def test_copies_of_rows_change_nothing(estimator):
     views = vf.datasets.make_views(120, 3, (10, 20))
     rows = np.r_[:120, [0] * 40, [1] * 40]
     model = estimator(3).fit(views[rows])
-    assert len(model.sample_indices_) == 120
     assert_array_equal(model.labels_, model.labels_[rows])
+    assert_allclose(model.confidence_[:120], estimator(3).fit(views).confidence_, atol=0.01)
     assert "80 rows repeat other rows" in model.notes_[0]
-    assert len(estimator(3, duplicates="keep").fit(views[rows]).sample_indices_) == 200
+    assert not estimator(3, duplicates="keep").fit(views[rows]).notes_
+
+
+def test_a_methods_own_matrices_have_a_row_for_each_copy():
+    views = vf.datasets.make_views(120, 3, (10, 20))
+    rows = np.r_[[5] * 30, :120]
+    model = vf.MVCGE(3).fit(views[rows])
+    alone = vf.MVCGE(3).fit(views)
+    assert_array_equal(model.sample_indices_, np.arange(150))
+    assert_allclose(model.indicators_, alone.indicators_[rows], atol=1e-5)
+    merging = np.eye(120)[rows]
+    assert_allclose(merging.T @ model.graph_ @ merging, alone.graph_.toarray(), atol=1e-5)
 
 
 def test_in_coarse_data_how_often_a_row_occurs_is_the_signal():
@@ -145,7 +156,7 @@ def test_in_coarse_data_how_often_a_row_occurs_is_the_signal():
     truth = rng.integers(2, size=2000)
     answers = (rng.random((2000, 8)) < 0.1) ^ (truth[:, None] == np.arange(8) % 2)
     model = vf.ViewFuse(2).fit(answers)
-    assert len(model.sample_indices_) == 2000
+    assert not model.notes_
     assert vf.metrics.score(truth, model.labels_)["accuracy"] > 0.95
 
 

@@ -1,9 +1,9 @@
 """Random samples of rows. A hash of a row's content decides, so the order of rows never does."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from viewfuse._runtime.rows import map_rows
 from viewfuse._runtime.types import Array, Table
@@ -22,17 +22,19 @@ class Sample:
     rows: Array  # where each row stands in the caller's data
     distinct_rows: Array  # one copy of each row that occurs, as positions in the sample
     view_order: Array  # the views, in an order that their content decides
+    drawn_rows: Array  # like `rows`, with any copies that were left out
+    originals: Array  # for each of those, the position of its one copy among `distinct_rows`
 
     @classmethod
     def draw(cls, views: Views, size: int, seed: int) -> "Sample":
         views.row_hashes = hash_views(views.tables, views.present)  # a table may have been edited
         keys = _content_keys(views, seed)
         rows = _lowest(_made_unique(keys), size)
-        distinct_rows = np.unique(keys[rows], return_index=True)[1]
+        _, distinct_rows, originals = np.unique(keys[rows], return_index=True, return_inverse=True)
         view_order = np.argsort(_fingerprints(views), kind="stable")
         drawn = views.in_memory(rows)
         drawn.row_hashes = views.row_hashes[rows]
-        return cls(drawn, rows, distinct_rows, view_order)
+        return cls(drawn, rows, distinct_rows, view_order, rows, originals)
 
     def without_copies(self) -> "Sample":
         """Each row once, unless its repeats are different samples that have equal values."""
@@ -43,18 +45,21 @@ class Sample:
         if not are_copies(views):
             return self
         views.row_hashes = self.views.row_hashes[kept]
-        return Sample(views, self.rows[kept], np.arange(len(kept)), self.view_order)
+        return replace(self, views=views, rows=self.rows[kept], distinct_rows=np.arange(len(kept)))
 
     def in_given_order(self, matrix: Table) -> Table:
-        """Put a matrix with one row for each drawn row back in the caller's order."""
-        return matrix[self._given_order]
+        """Put a matrix with a row for each of `rows` in the caller's order, copies included."""
+        positions = np.argsort(self.drawn_rows)
+        has_all_copies = len(self.rows) == len(self.drawn_rows)
+        return matrix[positions if has_all_copies else self.originals[positions]]
 
     def graph_in_given_order(self, graph: Table) -> Table:
-        return graph[self._given_order][:, self._given_order]
-
-    @cached_property
-    def _given_order(self) -> Array:
-        return np.argsort(self.rows)
+        """Copies that were left out get no links, or their number would count squared."""
+        n = len(self.rows)
+        places = np.searchsorted(np.sort(self.drawn_rows), self.rows)
+        entries = np.ones(n, graph.dtype), (places, np.arange(n))
+        placing = sparse.csr_array(entries, shape=(len(self.drawn_rows), n))
+        return placing @ graph @ placing.T
 
 
 def random_rows(views: Views, size: int, seed: int = 0, among: Array | None = None) -> Array:

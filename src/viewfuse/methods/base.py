@@ -124,7 +124,7 @@ class MultiViewClustering(
 
             log.info("Labelling %d samples", len(views))
             schema = Schema.of(views, get_tags(self).input_tags.pairwise)
-            if len(training.sample.rows) == len(views):
+            if len(training.sample.drawn_rows) == len(views):
                 assignment = assign_training_rows(pipeline, training)
             else:
                 wanted = Assignment._fields
@@ -312,7 +312,7 @@ class MultiViewClustering(
         self.disagreement_ = assignment.disagreement
         self.embedding_ = assignment.embedding
         self.seed_ = training.seed
-        self.sample_indices_ = np.sort(rows)
+        self.sample_indices_ = np.sort(training.sample.drawn_rows)
         self.view_kinds_ = tuple(training.kinds)
         self.preparation_ = training.descriptions()
         self.notes_ = tuple(training.notes)
