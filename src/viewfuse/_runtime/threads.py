@@ -5,7 +5,6 @@ matrices fight for the cores. Splitting the work ourselves also keeps results in
 number of threads.
 """
 
-import operator
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -90,8 +89,3 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
     for worker in started:
         worker.result()  # raises what it raised
     return results
-
-
-def side_by_side(*tasks: Callable[[], Any]) -> list[Any]:
-    """The results of tasks that do not depend on each other."""
-    return in_parallel(operator.call, tasks)

@@ -1,6 +1,7 @@
 """Random samples of rows. A hash of a row's content decides, so the order of rows never does."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -49,9 +50,7 @@ class Sample:
 
     def in_given_order(self, matrix: Table) -> Table:
         """Put a matrix with a row for each of `rows` in the caller's order, copies included."""
-        positions = np.argsort(self.drawn_rows)
-        has_all_copies = len(self.rows) == len(self.drawn_rows)
-        return matrix[positions if has_all_copies else self.originals[positions]]
+        return matrix[self._given_order]
 
     def graph_in_given_order(self, graph: Table) -> Table:
         """Copies that were left out get no links, or their number would count squared."""
@@ -60,6 +59,15 @@ class Sample:
         entries = np.ones(n, graph.dtype), (places, np.arange(n))
         placing = sparse.csr_array(entries, shape=(len(self.drawn_rows), n))
         return placing @ graph @ placing.T
+
+    @property
+    def n_copies_left_out(self) -> int:
+        return len(self.drawn_rows) - len(self.rows)
+
+    @cached_property
+    def _given_order(self) -> Array:
+        positions = np.argsort(self.drawn_rows)
+        return self.originals[positions] if self.n_copies_left_out else positions
 
 
 def random_rows(views: Views, size: int, seed: int = 0, among: Array | None = None) -> Array:

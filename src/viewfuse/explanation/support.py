@@ -18,14 +18,13 @@ from viewfuse.errors import InputError
 from viewfuse.graph.neighbours import neighbours
 from viewfuse.methods.parameters import view_settings
 from viewfuse.preprocess.kinds import profile_of
-from viewfuse.preprocess.pca import pc_scores
+from viewfuse.preprocess.pca import MIN_NORMALISED_COMPONENTS, pc_scores
 from viewfuse.progress import log
 
 SUPPORT_ROWS = 2048
 SUPPORT_ROWS_PER_CLUSTER = 40
 MAX_NEIGHBOURS = 10
 WHITEN = 0.25  # tuned
-MIN_NORMALISED_COMPONENTS = 10  # with fewer, a row's norm is signal
 
 
 def view_support(

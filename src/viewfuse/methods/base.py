@@ -291,12 +291,6 @@ class MultiViewClustering(
         fewest = self.k_range[0] if is_chosen else int(self.n_clusters)
         check_enough_rows(sample, fewest)
         training = Training(sample, settings, self.preset, weights, seed)
-        if n_copies := len(drawn.rows) - len(sample.rows):
-            training.notes.append(
-                f"{n_copies:,} rows repeat other rows in every view. Each was learned from once, "
-                "and all copies have its cluster. To learn from every copy, set "
-                "duplicates='keep' (--keep-duplicates)."
-            )
         if is_chosen:
             return training, training.choose_k(self.k_range)
         training.set_k(fewest)

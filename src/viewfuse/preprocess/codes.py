@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from viewfuse._runtime.types import Array, Table, as_dense, stored_values
+from viewfuse._runtime.types import Array, Table, as_dense, float_type, stored_values
 from viewfuse.pipeline import Step
 
 # What people and instruments write: runs of 9 (also 997, 998), 8 or 7; -1, -100 or -200; and the
@@ -48,9 +48,7 @@ def find_codes(table: Table) -> MaskCodes | None:
         return None
     while len(found) < MAX_CODES and (step := _outermost_code(table, found)) is not None:
         found[float(step.codes[0])] = step.columns[0]
-        table = step(
-            table.astype(np.result_type(table.dtype, np.float32))
-        )  # another may lie behind
+        table = step(table.astype(float_type(table)))  # another may lie behind
     return MaskCodes(np.array(list(found)), np.array(list(found.values()))) if found else None
 
 

@@ -60,6 +60,12 @@ def inspect_views(sample: Sample, settings: Sequence[ViewSettings]) -> Inspectio
                 f"In view {name!r}, {code_list(found)} lay far from all other values and counted "
                 "as missing. To keep it, set missing_values=None (--missing-values none)."
             )
+    if sample.n_copies_left_out:
+        notes.append(
+            f"{sample.n_copies_left_out:,} rows repeat other rows in every view. Each was learned "
+            "from once, and all copies have its cluster. To learn from every copy, set "
+            "duplicates='keep' (--keep-duplicates)."
+        )
     return Inspection(profiles, masking_step(verdicts, len(views.names)), notes)
 
 

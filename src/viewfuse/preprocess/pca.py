@@ -16,6 +16,7 @@ from viewfuse.preprocess.steps import DepthAdjustedLinear, Linear, log_detected
 DEPTH_REMOVAL = 0.8  # tuned: the share of the regression on depth to remove; some of it is signal
 NOISE_MARGIN = 3  # tuned: weak signal hides below the noise edge, but only behind other signal
 NOISE_SLACK = 1.2  # tuned; real noise is a little stronger in some columns than in others
+MIN_NORMALISED_COMPONENTS = 10  # tuned: with fewer, the norm of a row's scores is signal
 SUMMARY_COMPONENTS = 50  # the single-cell field's custom
 
 

@@ -10,13 +10,13 @@ from viewfuse._linalg.products import gram
 from viewfuse._runtime.types import Array
 from viewfuse.pipeline import Step
 from viewfuse.preprocess.joint import WHITEN, JointPCA, l2_epsilon, shared_axes
+from viewfuse.preprocess.pca import MIN_NORMALISED_COMPONENTS
 from viewfuse.preprocess.steps import Linear, SoftNormaliseRows
 
 # All tuned.
 DIMENSIONS_PER_CLUSTER = 4
 MIN_DIMENSIONS = 20
 MIN_PLAIN_DIMENSIONS = 64
-MIN_NORMALISED_COMPONENTS = 10  # with fewer, the norm of a view's row is signal
 LOCAL_NEIGHBOURS = 3
 LOCAL_RIDGE = 0.2
 
