@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import viewfuse as vf
 from viewfuse.methods import METHODS
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.training import Learned
+from viewfuse.persistence import model_file
 from viewfuse.persistence.archive import read_archive, write_archive
 
 FIXTURES = Path(__file__).parent / "format_1"
@@ -164,6 +166,63 @@ def test_a_file_that_lacks_a_step_is_damaged(path, op):
 
     with pytest.raises(vf.InputError, match="damaged"):
         vf.load(rewritten(path, drop))
+
+
+def arrays_by_field(node, field=None):
+    """The names of the arrays that a manifest refers to, each with that of its field."""
+    if isinstance(node, dict) and "array" in node:
+        yield field, node["array"]
+    elif isinstance(node, dict | list):
+        for key, item in node.items() if isinstance(node, dict) else ((field, i) for i in node):
+            yield from arrays_by_field(item, key)
+
+
+def unnoticed_damage(path, monkeypatch):
+    """The fields in which an array can lose its last row, or gain a NaN, and still load."""
+    manifest, arrays = read_archive(path)
+    vf.load(path)
+    unnoticed = set()
+    for field, name in arrays_by_field(manifest):
+        whole = arrays[name]
+        changes = [whole[:-1]] if whole.size else []
+        if whole.size and whole.dtype.kind == "f" and not np.isnan(whole.flat[-1]):
+            changes.append(whole.copy())
+            changes[-1].flat[-1] = np.nan
+        for changed in changes:
+            content = manifest, arrays | {name: changed}
+            monkeypatch.setattr(model_file, "read_archive", lambda _, read=content: read)
+            with suppress(vf.InputError):
+                vf.load(path)
+                unnoticed.add(field)
+    return unnoticed
+
+
+@pytest.fixture(scope="module")
+def model_with_context():
+    rng, views = np.random.default_rng(0), patients()
+    places = views.truth[:, None] * 3 + rng.normal(size=(60, 2))
+    return vf.ViewFuse().fit(vf.Views(views.tables, batch=np.arange(60) % 2, coordinates=places))
+
+
+def test_any_change_to_any_array_is_noticed(model_with_context, tmp_path, monkeypatch):
+    vf.save(model_with_context, path := tmp_path / "model.npz")
+    manifest, arrays = read_archive(path)
+    write_archive(manifest, arrays | {"array9": arrays["array9"] + 1}, tmp_path / "other.npz")
+    with pytest.raises(vf.InputError, match=r"other\.npz is damaged"):
+        vf.load(tmp_path / "other.npz")
+    assert unnoticed_damage(path, monkeypatch) == set()
+
+
+def test_format_2_without_checksums_is_checked_too(monkeypatch):
+    # No other array counts the codes or the clusters of a scale, and evidence may be unknown.
+    free = {"codes", "centres", "evidence", "silhouettes", "null_band"}
+    assert unnoticed_damage(Path(__file__).parent / "format_2_context.npz", monkeypatch) <= free
+
+
+@pytest.mark.parametrize("case", ["viewfuse-local", "mvdale-nmf", "lre-lamvsc", "mvcge-kernels"])
+def test_format_1_is_checked_too(case, monkeypatch):
+    # Placeholders may be any in number. The weights that pass are those which nothing reads.
+    assert unnoticed_damage(FIXTURES / f"{case}.npz", monkeypatch) <= {"blanks", "weights"}
 
 
 def test_a_pickle_inside_is_never_opened(path):

@@ -20,13 +20,14 @@ from viewfuse.methods.prediction import OUTPUTS
 from viewfuse.persistence import format_1
 from viewfuse.persistence.archive import decode, encode_fields, read_archive, write_archive
 from viewfuse.persistence.atomic import staged
+from viewfuse.persistence.integrity import check_without_checksums, checksums
 from viewfuse.pipeline import STEPS, Pipeline, Stage, stage, view_inputs
 from viewfuse.preprocess.scales import Scale
 
 FORMAT_VERSION = 2
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, AttributeError, EOFError, OSError),
-    *(RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error),
+    *(ArithmeticError, RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error),
 )
 
 
@@ -80,6 +81,7 @@ def save(model: MultiViewClustering, path: str | PathLike[str], *, overwrite: bo
             "k_choice": None if k_choice is None else encode_fields(_fields(k_choice), arrays),
         },
     }
+    manifest["checksums"] = checksums(arrays)
     with staged(Path(path), overwrite) as draft:
         write_archive(manifest, arrays, draft)
 
@@ -113,10 +115,16 @@ def load(path: str | PathLike[str]) -> MultiViewClustering:
         manifest, arrays = read_archive(path)
         if manifest["format_version"] > FORMAT_VERSION:
             raise _needs_upgrade(path, f"format version {manifest['format_version']}")
+        recorded = manifest.get("checksums")
+        if recorded is not None and recorded != checksums(arrays):
+            raise ValueError("The arrays are not those that were saved.")
         content = decode(manifest, arrays)
         if content["format_version"] == 1:
             content = format_1.translate(content)
-        return _model(content, path)
+        model = _model(content, path)
+        if recorded is None:
+            check_without_checksums(content, model.pipeline_)
+        return model
     except InputError:
         raise
     except _DAMAGE as error:
