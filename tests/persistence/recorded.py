@@ -1,116 +1,74 @@
 """Models that a release saved, each with new samples and what that release said of them.
 
-The data is made up to be hard: a small change to any step moves some label or confidence.
-To record a new format, run `python -m tests.persistence.recorded FOLDER` with its release.
+A format's folder has a model file for each case, and "recorded.npz" with the new samples and the
+outputs. The format's module of cases made them, and says how to put the samples as questions.
 """
 
 import sys
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from sklearn.metrics.pairwise import rbf_kernel
+import pytest
 
 import viewfuse as vf
 
-N_FITTED, N_NEW, K = 90, 70, 4
-SMALL_MVDALE = {"layers": (8, 5), "pretrain_iter": 20, "max_iter": 10}
-# For each model file: the data that it was fitted on, its estimator and the parameters.
-CASES = {
-    **{
-        f"viewfuse-{space}": ("features", "ViewFuse", {"spaces": [space]})
-        for space in ("shared", "directional", "plain", "local")
-    },
-    "viewfuse-auto": ("features", "ViewFuse", {"n_clusters": "auto", "max_samples": 80}),
-    "mvdale-nmf": ("features", "MVDALENMF", SMALL_MVDALE),
-    "lre-lamvsc": ("features", "LRELAMVSC", {"error_threshold": 0.4, "temperature": np.inf}),
-    "mvcge": ("features", "MVCGE", {}),
-    "mvcge-dense": ("features", "MVCGE", {"solver": "dense"}),
-    "mvcge-whitened": ("features", "MVCGE", {"whiten": 0.5}),
-    "mvcge-kernels": ("kernels", "MVCGE", {"kernel": "precomputed", "max_samples": 80}),
-    "mvcge-graphs": ("graphs", "MVCGE", {"kernel": "graph"}),
-}
+NOT_TUNABLE = {"FORMAT_VERSION", "CACHE_LINE"}
 
 
-def make_data():
-    """For each kind of data, its tables by name. The fitted rows come first."""
-    rng = np.random.default_rng(0)
-    n = N_FITTED + N_NEW
-    truth = rng.integers(K, size=n)
+class Release(NamedTuple):
+    folder: Path
+    cases: dict  # for each model file: the kind of data, the estimator and its parameters
+    questions: Callable  # from the arrays of a kind of data to new samples, by name
 
-    def overlapping(width):
-        return 0.7 * rng.normal(size=(K, width))[truth] + rng.normal(size=(n, width))
+    def load(self, case):
+        return vf.load(self.folder / f"{case}.npz")
 
-    def some(share):
-        return rng.random(n) < share
-
-    levels, antibodies = overlapping(14), np.exp(1.5 * overlapping(8))
-    levels[rng.random(levels.shape) < 0.05] = np.nan  # missing values
-    levels[some(0.25)] = np.nan  # an absent view
-    antibodies[some(0.2)] = 1  # placeholder rows
-    rates = 0.01 + 0.3 * (np.arange(60) % K == truth[:, None])
-    counts = rng.poisson(rates) * ~some(0.1)[:, None]
-    sites = np.eye(K)[np.where(some(0.5), truth, rng.integers(K, size=n))]
-    clinic = np.column_stack([sites, 50 + 5 * overlapping(2)])
-
-    points = [overlapping(10), overlapping(6)]
-    kernels = [rbf_kernel(table, table[:N_FITTED], gamma=0.03) for table in points]
-    graphs = [kernel * (kernel >= np.sort(kernel)[:, [-8]]) for kernel in kernels]
-    features = {"levels": levels, "antibodies": antibodies, "counts": counts, "clinic": clinic}
-    return {
-        "features": features,
-        "kernels": {"first": kernels[0], "second": kernels[1]},
-        "graphs": {"first": graphs[0], "second": graphs[1]},
-    }
-
-
-def as_views(tables):
-    """Counts are sparse, and the clinic's first columns are the levels of a category."""
-    clinic = [*(f"site={site}" for site in "abcd"), "age", "weight"]
-    return vf.Views(
-        {name: sparse.csr_array(t) if name == "counts" else t for name, t in tables.items()},
-        features=[clinic if name == "clinic" else None for name in tables],
-    )
-
-
-def questions(tables):
-    """The new samples whole, by their first view alone, and with columns to be matched."""
-    views = as_views(tables)
-    first = views.select(views.names[0])
-    asked = {"whole": views, "one-view": first[first.present[:, 0]]}
-    if "clinic" in tables:
-        columns = [5, 4, 2, 1, 0]  # reordered, and one level is lacking
-        names = [name.upper() if "=" not in name else name for name in views.features[3][columns]]
-        asked["matched"] = vf.Views({"other": tables["clinic"][:, columns]}, features=[names])
-    return asked
-
-
-def read(folder, case):
-    """The case's questions, and the arrays that were recorded for it."""
-    with np.load(folder / "recorded.npz") as archive:
-        arrays = dict(archive)
-
-    def under(prefix):
+    def arrays(self, prefix):
+        arrays = _read(self.folder / "recorded.npz")
         return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
-    return questions(under(f"data/{CASES[case][0]}/")), under(f"{case}/")
+    def asked(self, case):
+        return self.questions(self.arrays(f"data/{self.cases[case][0]}/"))
+
+    def assert_assigns_as_recorded(self, model, case, leave_out=()):
+        for question, views in self.asked(case).items():
+            if question in leave_out:
+                continue
+            assigned, recorded = model.assign(views), self.arrays(f"{case}/{question}/")
+            assert recorded
+            for name, expected in recorded.items():
+                np.testing.assert_allclose(
+                    getattr(assigned, name), expected, atol=1e-4, err_msg=f"{question}/{name}"
+                )
+
+    def assert_gives_recorded_outputs(self, model, case):
+        self.assert_assigns_as_recorded(model, case)
+        recorded = self.arrays(f"{case}/")
+        np.testing.assert_array_equal(model.view_weights_, recorded["view_weights"])
+        assert model.score(self.asked(case)["whole"]) == pytest.approx(recorded["score"], abs=1e-5)
 
 
-def record(folder):
-    data, arrays = make_data(), {}
-    for case, (kind, estimator, parameters) in CASES.items():
-        fitted = {name: table[:N_FITTED] for name, table in data[kind].items()}
-        new = {name: table[N_FITTED:].astype(np.float32) for name, table in data[kind].items()}
-        model = getattr(vf, estimator)(**{"n_clusters": K} | parameters).fit(as_views(fitted))
-        vf.save(model, folder / f"{case}.npz")
-        arrays |= {f"data/{kind}/{name}": table for name, table in new.items()}
-        for question, views in questions(new).items():
-            outputs = model.assign(views)._asdict()
-            arrays |= {f"{case}/{question}/{name}": output for name, output in outputs.items()}
-        arrays[f"{case}/score"] = model.score(as_views(new))
-        arrays[f"{case}/view_weights"] = model.view_weights_
-    np.savez_compressed(folder / "recorded.npz", **arrays)
+def saved_again(model, folder):
+    vf.save(model, folder / "model.npz", overwrite=True)
+    return vf.load(folder / "model.npz")
 
 
-if __name__ == "__main__":
-    record(Path(sys.argv[1]))
+def scale_every_constant(factor, monkeypatch):
+    """Returns how many there are."""
+    changed = 0
+    for module in [module for name, module in sys.modules.items() if name.startswith("viewfuse.")]:
+        for name, value in list(vars(module).items()):
+            if name.isupper() and type(value) in (int, float) and name not in NOT_TUNABLE:
+                new = value * factor if isinstance(value, float) else max(round(value * factor), 1)
+                monkeypatch.setattr(module, name, new)
+                changed += 1
+    return changed
+
+
+@cache
+def _read(path):
+    with np.load(path) as archive:
+        return dict(archive)
