@@ -1,6 +1,7 @@
 """Files appear whole or not at all, and replace earlier ones only when asked to."""
 
-import tempfile
+import secrets
+import shutil
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
@@ -51,7 +52,7 @@ def staged(path: Path, overwrite: bool) -> Iterator[Path]:
     """Yield a scratch path beside `path`, and move it into place if the block succeeds."""
     check_free(path, overwrite)
     with _explaining(path), _scratch(path.parent) as scratch:
-        yield (draft := Path(scratch, path.name))
+        yield (draft := scratch / path.name)
         draft.replace(path)
 
 
@@ -69,12 +70,12 @@ def staged_folder(
                 path.mkdir(exist_ok=True)
                 undo.callback(_remove_if_empty, path)
         with _scratch(folder) as drafts, _scratch(folder) as retired:
-            yield Path(drafts)
-            names = sorted(path.name for path in Path(drafts).iterdir())
+            yield drafts
+            names = sorted(path.name for path in drafts.iterdir())
             replaced = earlier()  # asked only now, as another run may have finished meanwhile
             check_folder(folder, names, replaced, overwrite)
-            moves = [(folder / name, Path(retired, name)) for name in replaced]
-            _move_all(moves + [(Path(drafts, name), folder / name) for name in names])
+            moves = [(folder / name, retired / name) for name in replaced]
+            _move_all(moves + [(drafts / name, folder / name) for name in names])
         undo.pop_all()
 
 
@@ -98,8 +99,15 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _scratch(folder: Path) -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(dir=folder, prefix=".viewfuse-")
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    """Not from `tempfile`, whose folders are private: on Windows, files moved out stay so."""
+    scratch = folder / f".viewfuse-{secrets.token_hex(8)}"
+    scratch.mkdir()
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Which files in a folder are an earlier run's. Only those are ever replaced or removed."""
 
+import hashlib
 import json
 import re
 from collections.abc import Collection, Iterator
@@ -42,8 +43,10 @@ def result_folder(
 
 
 def write_summary(summary: dict[str, Any], drafts: Path) -> None:
-    """Write the summary last, with the size of each other file as the record of this run."""
-    summary["files"] = {path.name: path.stat().st_size for path in sorted(drafts.iterdir())}
+    """Write the summary last, with each other file's size and checksum as this run's record."""
+    files = sorted(drafts.iterdir())
+    summary["files"] = {path.name: path.stat().st_size for path in files}
+    summary["checksums"] = {path.name: _checksum(path) for path in files}
     text = json.dumps(summary, indent=2, allow_nan=False)
     (drafts / SUMMARY).write_text(text + "\n", encoding="utf-8")
 
@@ -69,10 +72,23 @@ def earlier_files(folder: Path, names: Collection[str]) -> list[str]:
         )
     if not summary:
         return []
-    # A file that has changed since may hold the user's own work.
-    sizes = summary.get("files", {})
-    figures = filter(FIGURE_FILE.fullmatch, sizes)
-    others = [folder / name for name in (*RESULT_FILES, *ANNOTATED_FILES, *figures)]
-    unchanged = [p.name for p in others if p.is_file() and p.stat().st_size == sizes.get(p.name)]
-    written = RESULT_FILES if "title" in summary else PREDICTION_FILES  # only a fit has a title
-    return sorted({*unchanged, *(name for name in written if name in names)})
+    if "files" not in summary:  # the first release kept no record, and always wrote the same files
+        written = RESULT_FILES if "title" in summary else PREDICTION_FILES  # only a fit has a title
+        return [name for name in written if name in names]
+    own = (*RESULT_FILES, *ANNOTATED_FILES)
+    recorded = [name for name in summary["files"] if name in own or FIGURE_FILE.fullmatch(name)]
+    renewed = [name for name in recorded if name in RESULT_FILES and name in names]
+    # Any other file that has changed since may hold the user's own work.
+    unchanged = [n for n in recorded if n not in renewed and _is_unchanged(folder / n, summary)]
+    return sorted({SUMMARY, *renewed, *unchanged})
+
+
+def _is_unchanged(path: Path, summary: dict[str, Any]) -> bool:
+    if not path.is_file() or path.stat().st_size != summary["files"][path.name]:
+        return False
+    return "checksums" not in summary or summary["checksums"].get(path.name) == _checksum(path)
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
