@@ -213,10 +213,13 @@ def test_any_change_to_any_array_is_noticed(model_with_context, tmp_path, monkey
     assert unnoticed_damage(path, monkeypatch) == set()
 
 
-def test_format_2_without_checksums_is_checked_too(monkeypatch):
-    # No other array counts the codes or the clusters of a scale, and evidence may be unknown.
-    free = {"codes", "centres", "evidence", "silhouettes", "null_band"}
-    assert unnoticed_damage(Path(__file__).parent / "format_2_context.npz", monkeypatch) <= free
+@pytest.mark.parametrize("case", ["viewfuse-batches", "viewfuse-kinds", "viewfuse-tissue", "snf"])
+def test_format_2_without_checksums_is_checked_too(case, monkeypatch):
+    # Nothing else counts placeholders, or the codes and clusters of a scale. Evidence may be NaN.
+    free = {"hashes", "codes", "centres", "evidence", "silhouettes", "null_band"}
+    if case == "viewfuse-batches":  # one cluster fewer happens to be the number of batches
+        free.add("reference")
+    assert unnoticed_damage(FIXTURES.with_name("format_2") / f"{case}.npz", monkeypatch) <= free
 
 
 @pytest.mark.parametrize("case", ["viewfuse-local", "mvdale-nmf", "lre-lamvsc", "mvcge-kernels"])

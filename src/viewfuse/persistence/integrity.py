@@ -54,10 +54,13 @@ def _try_on_blank_row(pipeline: Pipeline, widths: Iterable[int]) -> None:
     """Running the steps shows how wide the tables are that each one meets."""
 
     def run_and_check(step: Any, *inputs: Table) -> Any:
+        record = {each.name: getattr(step, each.name) for each in fields(step)}
+        sides = [n for _, array in _arrays(record) if array.ndim == 2 for n in array.shape]
+        if len(inputs) == 1 and sides and inputs[0].shape[1] not in sides:
+            raise ValueError("No matrix fits the input.")  # a sparse product would not notice
         result = step(*inputs)
         tables = [table for _, table in _arrays((inputs, result))]
-        met = [len(inputs), *(length for table in tables for length in table.shape[1:])]
-        _check_axes({each.name: getattr(step, each.name) for each in fields(step)}, met)
+        _check_axes(record, [len(inputs), *(n for table in tables for n in table.shape[1:])])
         return result
 
     rows = [sparse.csr_array((1, width), dtype=np.float32) for width in widths]
