@@ -67,12 +67,74 @@ def test_edge_lists_are_matched_on_id(header, separator, folder):
 
 @pytest.mark.parametrize(
     ("last_row", "message"),
-    [("cell1,cell9,1", "row 3, column 2 has 'cell9'"), ("cell1,cell2,-1", "row 3.*weight -1")],
+    [
+        ("cell1,cell9,1", r"row 3, column 2 \('to'\) has 'cell9'"),
+        ("cell1,cell2,-1", "row 3.*weight -1"),
+    ],
 )
 def test_a_bad_link_is_named(last_row, message, folder):
     (folder / "links.csv").write_text(f"from,to,weight\ncell0,cell1,1\n{last_row}\n")
     with pytest.raises(vf.InputError, match=message):
         vf.read_views("genes.csv", graphs="links.csv")
+
+
+NUMBERED = pd.DataFrame({"a": [4, 2, 0, 3, 1], "b": [5, 3, 1, 4, 2]})
+NAMED = NUMBERED.map("cell{}".format)
+EDGE_LISTS = {
+    "pandas' index": NAMED.to_csv(),
+    "with weights": NAMED.assign(w=1).to_csv(),
+    "R's short header": NAMED.to_csv(index_label=False),
+    "no header": NAMED.to_csv(header=False),
+    "headed numbers": NAMED.to_csv(index_label="edge"),
+    "by name": NAMED.set_axis(["From", "To"], axis=1).assign(type="x").iloc[:, ::-1].to_csv(),
+    "numbers, pandas' index": NUMBERED.to_csv(),
+    "numbers, filtered index": NUMBERED.set_axis([0, 2, 3, 4, 5]).to_csv(),
+    "numbers, no names": NUMBERED.set_axis([0, 1], axis=1).to_csv(),
+    "numbers, by name": NUMBERED.set_axis(["source", "target"], axis=1).to_csv(index_label="n"),
+    "numbers, weights": NUMBERED.assign(w=1).to_csv(index=False, header=False),
+    "numbers, a chain": "source,target,w\n" + "".join(f"{n},{n + 1},1\n" for n in range(5)),
+}
+
+
+@pytest.mark.parametrize("form", EDGE_LISTS)
+def test_row_numbers_are_no_nodes(form, write):
+    if form.startswith("numbers"):
+        GENES.set_axis(pd.RangeIndex(6, name="id")).to_csv("genes.csv")
+    views = vf.read_views("genes.csv", graphs=write(EDGE_LISTS[form]))
+    assert_array_equal(views.graphs[0].toarray(), LINKS / 2)
+
+
+def test_numbers_that_may_be_nodes_or_count_the_rows_are_not_guessed(write):
+    GENES.set_axis(pd.RangeIndex(6, name="id")).to_csv("genes.csv")
+    with pytest.raises(vf.InputError, match="two samples and a weight, or a row number"):
+        vf.read_views("genes.csv", graphs=write(NUMBERED.to_csv(header=False)))
+
+
+@pytest.mark.parametrize(
+    ("names", "axes"),
+    [
+        ("x y area", [0, 1]),
+        ("area X Y", [1, 2]),
+        ("x y z", [0, 1, 2]),
+        ("dim1 dim2 dim3", [0, 1, 2]),
+        ("CenterY_px CenterX_px max volume", [1, 0]),
+        ("x_centroid y_centroid area z_centroid", [0, 1, 3]),
+    ],
+)
+def test_only_axes_become_coordinates(names, axes):
+    table = GENES.iloc[:, : len(names.split())].set_axis(names.split(), axis=1)
+    table.to_csv("places.csv")
+    views = vf.read_views("genes.csv", coordinates="places.csv")
+    assert_array_equal(views.coordinates, table.iloc[:, axes])
+
+
+@pytest.mark.parametrize("header", [["row", "col", "size"], False])
+def test_a_column_that_may_be_an_axis_is_not_guessed(header):
+    GENES.iloc[:, :3].to_csv("places.csv", header=header)
+    with pytest.raises(vf.InputError, match=r"may be a third axis.*FILE:COLUMN"):
+        vf.read_views("genes.csv", coordinates="places.csv")
+    views = vf.read_views("genes.csv", coordinates=["places.csv:2", "places.csv:3"])
+    assert_array_equal(views.coordinates, GENES.iloc[:, :2])
 
 
 def test_matrices_come_from_their_own_files():

@@ -234,6 +234,44 @@ def test_a_calculated_formula_gives_its_value(stored, value):
     assert_tables(read_views("b.xlsx"), [[1, value], [3, 5]])
 
 
+@pytest.mark.parametrize(
+    ("pattern", "replacement"),
+    [("^$", ""), (r"<(/?)(?=[a-z])", r"<\1x:"), (r"<v ?/>|<v></v>", "")],
+    ids=["as it is", "with a prefix", "with no tag for the value"],
+)
+def test_a_formula_is_found_on_its_own_sheet_however_the_xml_is_written(pattern, replacement):
+    book = openpyxl.Workbook()
+    for sheet, value in ((book.active, 4), (book.create_sheet("Second"), "=B2")):
+        for row in (["id", "x", "y"], ["a", 1, 2], ["b", 3, value]):
+            sheet.append(row)
+    book.save("a.xlsx")
+    with zipfile.ZipFile("a.xlsx") as old, zipfile.ZipFile("b.xlsx", "w") as new:
+        for name in old.namelist():
+            xml = old.read(name).decode()
+            if "sheet2" in name:
+                xml = re.sub(pattern, replacement, xml)
+                xml = xml.replace("<x:worksheet xmlns=", "<x:worksheet xmlns:x=")
+            new.writestr(name, xml)
+    with pytest.raises(InputError, match=r"'Second'.*cell C3 has a formula"):
+        read_views("b.xlsx")
+    assert_tables(read_views("b.xlsx", views="Sheet"), [[1, 2], [3, 4]])
+
+
+def test_formatting_far_from_the_table_is_no_stray_cell():
+    book = openpyxl.load_workbook(workbook(["id", "x", "y"], ["a", 1, 2], ["b", 3, 4]))
+    book.active["XFD9999"].number_format = "0.00"
+    book.save("a.xlsx")
+    assert_tables(read_views("a.xlsx"), [[1, 2], [3, 4]])
+
+
+def test_a_folder_with_other_files_beside_parquet_is_not_called_damaged(frame):
+    Path("run").mkdir()
+    frame.to_parquet("run/cells.parquet")
+    Path("run/analysis.html").write_text("<p>")
+    with pytest.raises(InputError, match=r"also holds 'analysis.html'. Name the files"):
+        read_views("run")
+
+
 @pytest.mark.parametrize("lazy", [False, True])
 def test_parquet_keeps_a_column_that_only_a_later_part_has(frame, lazy):
     Path("parts").mkdir()

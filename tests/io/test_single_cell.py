@@ -10,9 +10,11 @@ import scipy.io
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from viewfuse._runtime.types import as_dense
 from viewfuse.data import as_views
 from viewfuse.errors import InputError
 from viewfuse.io.read import read_views
+from viewfuse.io.singlecell.h5ad import copy_in_current_format
 
 COUNTS = np.arange(1, 13).reshape(4, 3)
 CELLS = list("pqrs")
@@ -105,3 +107,71 @@ def test_objects_take_the_options_of_their_files(data):
         assert_array_equal(np.hstack(views.tables), np.hstack([COUNTS, COUNTS[:, :2]]))
         assert list(views.truth) == list("aabb")
     assert read_views(data["rna"], obsm="pca", views="pca").names == ("pca",)
+
+
+@pytest.fixture
+def xenium():
+    """An output folder: two genes, three kinds of control, and tables of other things."""
+    types = ["Gene Expression"] * 2 + ["Negative Control Probe", "Unassigned Codeword"]
+    types.append("Genomic Control")
+    table = sparse.csr_array(np.hstack([COUNTS, np.eye(4, 2, dtype=int)]))
+    Path("outs").mkdir()
+    with h5py.File("outs/cell_feature_matrix.h5", "w") as file:
+        group = file.create_group("matrix")
+        group.update(data=table.data, indices=table.indices, indptr=table.indptr, shape=[5, 4])
+        group.update({"barcodes": CELLS, "features/feature_type": types})
+        group.update({"features/id": list("12345"), "features/name": list("abcde")})
+    places = {"x_centroid": [1.5, 2, 3, 4], "y_centroid": [8.5, 7, 6, 5], "cell_area": 9.5}
+    pd.DataFrame({"cell_id": CELLS, **places})[::-1].to_parquet("outs/cells.parquet", index=False)
+    Path("outs/experiment.xenium").write_text("{}")
+    return "outs"
+
+
+def test_a_xenium_folder_gives_its_genes_and_centroids(xenium):
+    views = read_views(xenium, coordinates=xenium)
+    assert (views.names, list(views.ids)) == (("Gene Expression",), CELLS)
+    assert_array_equal(views.tables[0].toarray(), COUNTS[:, :2])
+    assert_array_equal(views.coordinates.T, [[1.5, 2, 3, 4], [8.5, 7, 6, 5]])
+    assert "controls: 'Negative Control Probe'" in views.notes[0]
+    assert read_views(xenium, views="Genomic Control").names == ("Genomic Control",)
+
+
+def test_controls_are_no_views_of_an_anndata_either():
+    types = ["Gene Expression", "Protein Expression", "Deprecated Codeword"]
+    cells = anndata.AnnData(COUNTS, var=pd.DataFrame({"feature_types": types}, list("abc")))
+    assert as_views(cells).names == read_views(cells).names == tuple(types[:2])
+
+
+def test_an_h5ad_from_before_anndata_0_7():
+    """Its tables are arrays of records, and their categories are in `uns`."""
+    table = sparse.csr_array(COUNTS.astype(np.float32))
+    with h5py.File("old.h5ad", "w") as file:
+        file["obs"] = np.rec.fromarrays([np.array(CELLS, "S"), [0, 0, 1, 1]], names="index,kind")
+        file["var"] = np.rec.fromarrays([np.array(list("abc"), "S")], names="index")
+        file["obsm"] = np.array([(row,) for row in COUNTS[:, :2]], [("spatial", "f4", (2,))])
+        file["uns/kind_categories"] = np.array(["B", "T"], "S")
+        group = file.create_group("X")
+        group.update(data=table.data, indices=table.indices, indptr=table.indptr)
+        group.attrs.update(h5sparse_format="csr", h5sparse_shape=table.shape)
+    views = read_views("old.h5ad", truth="kind", coordinates="spatial")
+    assert (list(views.ids), list(views.features[0])) == (CELLS, list("abc"))
+    assert list(views.truth) == list("BBTT")
+    assert_array_equal(views.tables[0].toarray(), COUNTS)
+    assert_array_equal(views.coordinates, COUNTS[:, :2])
+    copy_in_current_format(Path("old.h5ad"), Path("new.h5ad"))
+    with h5py.File("new.h5ad") as file:
+        assert list(anndata.io.read_elem(file["obs/kind"])) == list("BBTT")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:(anndata|mudata|zarr)")  # of formats to come
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_matrix, sparse.csc_matrix])
+def test_zarr_stores_are_read_like_their_hdf5_files(data, storage, lazy):
+    data["rna"].layers["counts"] = storage(COUNTS)
+    data["rna"].write_zarr("cells.zarr")
+    data.write_zarr("both.zarr")
+    for path, name in (("cells.zarr", "cells"), ("both.zarr", "rna")):
+        views = read_views(path, layer="counts", truth="kind", lazy=lazy)
+        assert (views.names, list(views.ids), views.is_lazy) == ((name,), CELLS, lazy)
+        assert_array_equal(as_dense(views.in_memory(np.arange(4)).tables[0]), COUNTS)
+        assert list(views.truth) == list("aabb")

@@ -5,6 +5,7 @@ import unicodedata
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
@@ -37,6 +38,9 @@ FORMS = {
     "spaces": lambda f: f.to_csv().replace(",", ", "),
     "spaces before quotes": lambda f: f.to_csv().replace(",beta", ', "beta"'),
     "total": lambda f: f.to_csv() + "Total,1,2,3\n",
+    "units of dashes": lambda f: f.to_csv().replace("\nP-0", "\n-,-,-,-\nP-0"),
+    "titled units": lambda f: f.to_csv().replace("\nP-0", "\nUnits,-,-,-\nP-0"),
+    "one unit": lambda f: f.to_csv().replace("\nP-0", "\n[unit],-,kg,-\nP-0"),
     "typeset minus": lambda f: f.to_csv().replace(",-", ",\N{MINUS SIGN}"),
 }
 
@@ -214,6 +218,8 @@ def test_apostrophes_are_no_quotes(write, delimiter):
     [
         ("cp1252", ["naïve", "Ñandú", "µmol"]),
         ("cp1251", ["Рост", "Пульс", "Возраст"]),
+        ("shift_jis", ["身長", "体重", "年齢"]),
+        ("cp1252", ["m²", "°F", "½"]),
         ("gbk", ["身高", "体重", "年龄"]),
     ],
 )
@@ -222,6 +228,48 @@ def test_other_code_pages(frame, write, encoding, names):
     views = read_views(write(frame.to_csv(), encoding=encoding))
     assert list(views.features[0]) == names
     assert "--encoding" in views.notes[0]
+
+
+@pytest.mark.parametrize("units", [",-,-,-", "-,-,-,-", ",cm,-,-"])
+def test_units_above_numbered_samples_are_no_sample(frame, write, units):
+    text = frame.set_axis(pd.RangeIndex(12, name="id")).to_csv()
+    assert_array_equal(read_views(write(text.replace("\n", f"\n{units}\n", 1))).tables[0], frame)
+
+
+def test_dashes_are_units_only_where_no_sample_could_be_meant(frame, write):
+    for units in ("-,kg,-", "-,-,-"):
+        text = frame.to_csv(index=False).replace("\n", f"\n{units}\n", 1)
+        assert_array_equal(read_views(write(text)).tables[0], frame)
+    assert len(read_views(write(text + "1,-,3\n"))) == len(frame) + 2
+    views = read_views(write(frame.to_csv().replace("\n", "\nP-x,-,-,-\n", 1)))
+    assert (views.ids[0], views.present[0, 0]) == ("P-x", False)
+    with pytest.raises(InputError, match="'oops', which is not a number"):
+        read_views(write(frame.to_csv().replace("\n", "\nP-x,-,oops,-\n", 1)))
+
+
+def test_whole_ids_with_a_decimal_point_are_no_feature(frame, write):
+    text = frame.set_axis(pd.Index(np.arange(12.0), name="id")).to_csv()
+    assert_array_equal(read_views(write(text)).tables[0], frame)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda cells: ["", *cells],
+        lambda cells: ["", *cells[1:]] if "title" not in cells[0] else cells,
+        lambda cells: [cells[0].replace("ID_REF", ""), *cells[1:]],
+    ],
+    ids=["a margin", "no probe IDs", "no heading"],
+)
+def test_a_geo_matrix_with_a_blank_first_column_has_only_its_probes(frame, write, change):
+    table = frame.set_axis(["GSM101", "GSM102", "GSM103"], axis=1)
+    table.index = pd.RangeIndex(7892501, 7892513, name="ID_REF")
+    lines = ["!Series_title\tA study"] * 70 + ["!series_matrix_table_begin\t\t\t"]
+    lines += [*table.to_csv(sep="\t").splitlines(), "!series_matrix_table_end\t\t\t"]
+    text = "".join("\t".join(change(line.split("\t"))) + "\n" for line in lines)
+    views = read_views(write(text, "GSE1_series_matrix.txt"))
+    assert list(views.ids) == list(table.columns)
+    assert_array_equal(views.tables[0], table.T)
 
 
 def test_an_encoding_can_be_named(frame, write):

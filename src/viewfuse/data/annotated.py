@@ -1,5 +1,6 @@
 """The views in an AnnData or MuData. Both are recognised by their attributes, not imported."""
 
+import re
 from itertools import chain
 from typing import Any
 
@@ -8,6 +9,12 @@ import numpy as np
 from viewfuse._runtime.types import Array, Table
 from viewfuse.data.join import Part, check_unique
 from viewfuse.errors import InputError, quoted
+
+# The feature types with which Xenium and its kin measure their own noise.
+_CONTROLS = re.compile(
+    r"negative control (probe|codeword)|(unassigned|deprecated|blank) codeword|genomic control",
+    re.IGNORECASE,
+)
 
 
 def is_mudata(data: Any) -> bool:
@@ -51,6 +58,7 @@ def mudata_parts(data: Any, notes: list[str]) -> tuple[list[Part], Array]:
         notes.append(f"Unused, as they have no `X`: the modalities {quoted(empty)}.")
     # If none has an X, `anndata_part` names the remedy.
     parts = [anndata_part(each, name) for name, each in (filled or data.mod).items()]
+    parts = without_controls(parts, notes)
     return parts, listed_order(data.obs_names, parts)
 
 
@@ -65,6 +73,17 @@ def by_feature_type(part: Part, types: Any) -> list[Part]:
     """One part for each feature type, named after it, as 10x Genomics' files mix several."""
     types = np.asarray(types, object)
     return [part.columns(types == kind, str(kind)) for kind in dict.fromkeys(types)]
+
+
+def without_controls(parts: list[Part], notes: list[str]) -> list[Part]:
+    controls = [part.name for part in parts if _CONTROLS.fullmatch(part.name)]
+    if len(controls) in (0, len(parts)):
+        return parts
+    notes.append(
+        f"Unused, as they are the assay's controls: {quoted(controls)}. "
+        "To use one, name it in `views=` / `--views` as the input is read."
+    )
+    return [part for part in parts if part.name not in controls]
 
 
 def by_listed_type(part: Part, var: Any) -> list[Part]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from viewfuse._runtime.types import Array, Table, as_sparse
 from viewfuse.data.checks import as_table, refuse_infinite, rows_with_values
 from viewfuse.data.context import as_batch, as_coordinates, as_graphs
 from viewfuse.data.hashing import hash_views
+from viewfuse.data.interchange import as_pandas, is_pandas_frame
 from viewfuse.data.sparsity import is_mostly_zero
 from viewfuse.data.survey import Survey, survey
 from viewfuse.errors import InputError
@@ -29,13 +31,13 @@ class Views:
 
     Parameters
     ----------
-    tables : list or dict of (n_samples, n_features) arrays or sparse matrices
-        They are not copied. The keys of a dict name the views.
+    tables : list or dict of (n_samples, n_features) arrays, sparse matrices or data frames
+        Arrays are not copied. The keys of a dict name the views.
     names : list of str, optional
         By default "view0", "view1" and so on.
     ids : (n_samples,) array of str, optional
     features : list, optional
-        For each view its feature names, or None.
+        For each view its feature names, or None. By default, those of a data frame's columns.
     present : (n_samples, n_views) array of bool, optional
         False where a sample lacks a view. A row that is all NaN is absent in any case.
     truth : (n_samples,) array, optional
@@ -92,6 +94,8 @@ class Views:
         self.names = tuple(map(str, default_names(len(tables)) if names is None else names))
         _check_length("names", self.names, len(tables), "views")
         _check_unique("The view name", self.names)
+        tables = [as_pandas(table) for table in tables]
+        _check_row_order(tables, self.names)
         self.tables = tuple(map(as_table, tables, self.names))
         self._check_row_counts()
 
@@ -102,7 +106,7 @@ class Views:
         self.truth = None if truth is None else np.asarray(truth)
         if self.truth is not None:
             _check_length("truth", self.truth, len(self), "samples")
-        self.features = self._checked_features(features or [None] * len(tables))
+        self.features = self._checked_features(features or list(map(_column_names, tables)))
         self.notes = tuple(notes)
         n = len(self)
         self.batch = None if batch is None else as_batch(batch, n)
@@ -268,6 +272,26 @@ def _read_rows(table: Table, rows: Array) -> Table:
 def _as_text(values: Any) -> Array:
     # Python strings: a fixed-width array would pad every name to the longest.
     return np.array([str(value) for value in values], dtype=object)
+
+
+def _column_names(table: Any) -> Array | None:
+    if not is_pandas_frame(table):
+        return None
+    from viewfuse.data.frames import only_counts, texts
+
+    return None if only_counts(table.columns) else texts(table.columns)
+
+
+def _check_row_order(tables: Sequence[Any], names: Sequence[str]) -> None:
+    """Rows are paired by position, so frames must not list the same samples in other orders."""
+    indexed = [(n, t.index) for n, t in zip(names, tables, strict=True) if is_pandas_frame(t)]
+    named = [(name, index) for name, index in indexed if index.dtype.kind == "O" or index.name]
+    for (first, ours), (second, theirs) in pairwise(named):
+        if not ours.equals(theirs) and set(ours) == set(theirs):
+            raise InputError(
+                f"Views {first!r} and {second!r} list the same samples in different orders. Sort "
+                "them alike, or give the frames straight to the estimator, which joins them on ID."
+            )
 
 
 def _check_length(argument: str, values: Any, expected: int, things: str) -> None:

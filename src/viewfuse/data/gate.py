@@ -1,6 +1,5 @@
 """The one gate: whatever a user passes as `X` becomes a checked `Views`."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,40 +13,41 @@ from viewfuse.data.annotated import (
     is_anndata,
     is_mudata,
     mudata_parts,
+    without_controls,
 )
 from viewfuse.data.container import Views, default_names
+from viewfuse.data.interchange import as_pandas, is_frame, is_pandas_frame
 from viewfuse.data.join import Part, join
 
 
 def as_views(X: Any) -> Views:
     """Accept a `Views`, a MuData, a list or dict of tables, or a single table.
 
-    A table is an array, a sparse matrix, a pandas or Dask DataFrame, or an AnnData. Tables with
+    A table is an array, a sparse matrix, a data frame of any library, or an AnnData. Tables with
     sample IDs are joined on them. A MuData or AnnData keeps the order of its `obs_names`.
     """
     if isinstance(X, Views):
         return X
+    notes: list[str] = []
     if is_mudata(X):
-        notes: list[str] = []
         parts, order = mudata_parts(X, notes)
         return join(parts, notes, order)
     if is_anndata(X):
-        return join(by_listed_type(anndata_part(X, default_names(1)[0]), X.var))
+        parts = by_listed_type(anndata_part(X, default_names(1)[0]), X.var)
+        return join(without_controls(parts, notes), notes)
     if isinstance(X, Mapping) and not sparse.issparse(X):  # a DOK matrix is a dict
         named = [(str(name), table) for name, table in X.items()]
     else:
         tables = X if isinstance(X, list | tuple) and not _is_list_of_rows(X) else [X]
         named = list(zip(default_names(len(tables)), tables, strict=True))
-    notes = []
-    parts = [_as_part(table, name, notes) for name, table in named]
+    parts = [_as_part(as_pandas(table), name, notes) for name, table in named]
     return join(parts, notes)
 
 
 def _as_part(table: Any, name: str, notes: list[str]) -> Part:
     if is_anndata(table):
         return anndata_part(table, name)
-    pandas = sys.modules.get("pandas")  # whoever holds a DataFrame has imported it
-    if pandas is not None and isinstance(table, pandas.DataFrame):
+    if is_pandas_frame(table):
         from viewfuse.data.frames import frame_part
 
         return frame_part(table, name, notes)
@@ -63,6 +63,8 @@ def _is_list_of_rows(items: list[Any] | tuple[Any, ...]) -> bool:
 
 
 def _dimensions(item: Any) -> int:
+    if is_frame(item):  # a lazy one has no shape
+        return 2
     if hasattr(item, "shape"):
         return len(item.shape)
     if isinstance(item, list | tuple):  # NumPy raises on ragged lists; `as_table` explains them

@@ -69,7 +69,10 @@ class _Column:
     def may_be_ids(self) -> bool:
         if self.is_headed(_QUANTITY_HEADING):  # "cases" and "protein" may be amounts
             return self.is_text()
-        return bool(self.cells) and not any(map(is_fraction, self.cells))
+        # pandas writes whole numbers as 7.0 once their column has held a gap.
+        is_id_heading = self.is_headed(SAMPLE_HEADING, _ID_HEADING)
+        cells = [cell.removesuffix(".0") if is_id_heading else cell for cell in self.cells]
+        return bool(cells) and not any(map(is_fraction, cells))
 
     def numbers_rows(self) -> bool:
         if not self.is_headed(ROW_NUMBER_HEADING) or not self.cells:

@@ -1,6 +1,5 @@
 """Read batches, coordinates and graphs, from the input itself or from files of their own."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,19 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from viewfuse._runtime.types import Array, Sparse
+from viewfuse._runtime.types import Sparse
 from viewfuse.data import Views
 from viewfuse.data.context import as_batch, as_coordinates, as_graphs
-from viewfuse.data.frames import as_numbers
-from viewfuse.data.ids import cut_ids
-from viewfuse.data.join import positions
 from viewfuse.errors import InputError, quoted
 from viewfuse.io import annotations
+from viewfuse.io.edges import read_edge_list
 from viewfuse.io.formats import read_file
 from viewfuse.io.request import Labels, Request, option
-from viewfuse.io.tables.sheet import Sheet, as_ids, column_labels
+from viewfuse.io.tables.naming import template
+from viewfuse.io.tables.sheet import Sheet, column_labels
 
-_VISIUM_FILES = "**/tissue_positions*"
+_POSITION_FILES = ("**/tissue_positions*", "*cells.parquet", "*cells.csv*")  # Visium's and Xenium's
 _VISIUM_COLUMNS = ["pxl_col_in_fullres", "pxl_row_in_fullres"]
 _VISIUM_WIDTH = 5  # in_tissue, the array's row and column, and the pixel's row and column
 _MATRIX_SUFFIXES = (*annotations.ARRAY_SUFFIXES, ".mtx")
@@ -43,11 +41,16 @@ def sources(given: Any) -> list[Source] | None:
     found = []
     for item in map(str, items):
         path, _, column = item.rpartition(":")
-        if Path(item).is_file() or any(Path(item).glob(_VISIUM_FILES)):
+        if Path(item).is_file() or _position_files(Path(item)):
             found.append(Source(Path(item)))
         else:
             found.append(Source(Path(path), column) if Path(path).is_file() else Source(None, item))
     return found
+
+
+def _position_files(folder: Path) -> list[Path]:
+    """Those of the first kind that the folder has."""
+    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in _POSITION_FILES)), [])
 
 
 def names_in_input(given: Any) -> tuple[str, ...]:
@@ -92,28 +95,55 @@ def _columns(role: str, source: Source, views: Views, request: Request) -> list[
         values = np.squeeze(np.array(_arrays(role, source)))
         return _split(Labels(values, None, str(source.path)), len(views))
 
-    path = min(source.path.glob(_VISIUM_FILES)) if source.path.is_dir() else source.path
+    path = _position_files(source.path)[0] if source.path.is_dir() else source.path
     own = Request(id_part=request.id_part, encoding=request.encoding)
     sheet = annotations.fitted_sheet(annotations.annotation_sheet(path, own), views, own)
-    return [[column_labels(sheet, at, role)] for at in _chosen(role, sheet, source.name)]
+    chosen = _chosen(role, sheet, source.name)
+    if source.name is None and sheet.names is not None and len(chosen) < len(sheet.names):
+        views.notes += (
+            f"The coordinates are the columns {quoted(sheet.names[chosen])} of {path}.",
+        )
+    return [[column_labels(sheet, at, role)] for at in chosen]
 
 
-def _chosen(role: str, sheet: Sheet, name: str | None) -> Sequence[int]:
+def _chosen(role: str, sheet: Sheet, name: str | None) -> list[int]:
     names = [] if sheet.names is None else list(sheet.names)
-    width = len(sheet.columns)
-    if name in names:
-        return [names.index(name)]
-    if name is None and width in ((1,) if role == "batch" else (2, 3)):
-        return range(width)
-    if name is None and role == "coordinates":
-        if set(_VISIUM_COLUMNS) <= set(names):
-            return list(map(names.index, _VISIUM_COLUMNS))
-        if width == _VISIUM_WIDTH and not names:  # older Space Ranger writes no header
-            return [4, 3]
+    numbers = list(map(str, sheet.columns))
+    for choices in (names, numbers):
+        if name is not None and name in choices:
+            return [choices.index(name)]
+    if name is None and role == "batch" and len(numbers) == 1:
+        return [0]
+    if name is None and role == "coordinates" and (axes := _axes(names, len(numbers))):
+        return axes
+    doubt = ""
+    if name is None and role == "coordinates" and len(numbers) == 3:
+        doubt = f"The last column of {sheet.source} may be a third axis, or something else. "
     raise InputError(
-        f"Name the columns of {sheet.source} for {option(role)}, each as FILE:COLUMN. "
-        f"Its named columns are: {quoted(names, 20)}."
+        f"{doubt}Name the columns of {sheet.source} for {option(role)}, each as FILE:COLUMN. "
+        f"Its columns are: {quoted(names or numbers, 20)}."
     )
+
+
+def _axes(names: list[str], width: int) -> list[int]:
+    """The columns of coordinates, if the table leaves no doubt about them."""
+    is_series = len(set(map(template, names))) == 1  # such as dim1, dim2 and dim3
+    if width == 2 or (width == 3 and is_series):
+        return list(range(width))
+    if set(_VISIUM_COLUMNS) <= set(names):
+        return list(map(names.index, _VISIUM_COLUMNS))
+    if width == _VISIUM_WIDTH and not names:  # older Space Ranger writes no header
+        return [4, 3]
+    # Axes have one name but for a letter: x_centroid and y_centroid, or CenterX and CenterY.
+    lowered = [name.lower() for name in names]
+    families = [
+        [f"{name[:at]}{axis}{name[at + 1 :]}" for axis in "xyz"]
+        for name in lowered
+        for at, letter in enumerate(name)
+        if letter == "x"
+    ]
+    found = [family for family in families if family[1] in lowered]
+    return [lowered.index(name) for name in found[0] if name in lowered] if len(found) == 1 else []
 
 
 def _split(labels: Labels, n_samples: int) -> list[list[Labels]]:
@@ -143,7 +173,7 @@ def _graphs(source: Source, views: Views, request: Request, in_order: bool) -> l
         return [_in_sample_order(each, views, in_order) for each in found]
     if source.path.suffix.lower() in _MATRIX_SUFFIXES:
         return _arrays("graphs", source)
-    return [_edge_list(source.path, views, request)]
+    return [read_edge_list(source.path, views, request)]
 
 
 def _in_sample_order(graph: Labels, views: Views, in_order: bool) -> Sparse:
@@ -153,40 +183,3 @@ def _in_sample_order(graph: Labels, views: Views, in_order: bool) -> Sparse:
     shape = len(rows), matrix.shape[0]
     choice = sparse.csr_array((np.ones(len(known), np.float32), (known, rows[known])), shape)
     return choice @ matrix @ choice.T
-
-
-def _edge_list(path: Path, views: Views, request: Request) -> Sparse:
-    """Two columns of IDs, and perhaps one of weights."""
-    sheet = annotations.only_sheet(
-        path, Request(id_column="none", header=False, encoding=request.encoding)
-    )
-    sheet = sheet.take_rows(~sheet.empty_rows())
-    if len(sheet.columns) not in (2, 3):
-        raise InputError(
-            f"{path} has {len(sheet.columns)} columns. An edge list has the IDs of two samples in "
-            "each row, and may have a weight after them."
-        )
-    names = [as_ids(sheet.cells.iloc[:, at]) for at in (0, 1)]
-    samples = annotations.sample_names(views)
-    codes, distinct = pd.factorize(np.concatenate(names))
-    distinct = np.asarray(cut_ids(distinct, request.id_part, str(path)))
-    ends = positions(samples, distinct)[codes].reshape(2, -1).T
-    start = int((ends[:1] < 0).all())  # a header names no sample
-    if len(unknown := np.argwhere(ends[start:] < 0)):
-        row, column = unknown[0] + (start, 0)
-        raise InputError(
-            f"In {path}, {sheet.place(row, column)} has {names[column][row]!r}, which is no "
-            f"sample's ID (those are like {samples[0]!r}). Mend it, or delete that link."
-        )
-    weights: Array | None = np.ones(len(ends) - start)
-    if len(sheet.columns) == 3:
-        weights = as_numbers(sheet.cells.iloc[start:, 2], sheet.decimal)
-    if weights is None:
-        raise InputError(f"The third column of {path} is not all numbers. Give weights or none.")
-    if not (weights >= 0).all():
-        row = start + int(np.argmin(weights >= 0))
-        raise InputError(
-            f"In {path}, {sheet.place(row, 2)} has the weight {weights[row - start]}. "
-            "Make every weight a number, 0 or more."
-        )
-    return sparse.csr_array((weights, tuple(ends[start:].T)), (len(views), len(views)))

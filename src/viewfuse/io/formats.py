@@ -9,6 +9,8 @@ from viewfuse.errors import InputError
 from viewfuse.io.request import COMPRESSED, Request
 from viewfuse.io.tables.sheet import Sheet
 
+# In the output folders of Xenium, and of Cell Ranger and Space Ranger.
+HDF5_MATRICES = ("*cell_feature_matrix.h5", "*filtered_*_matrix.h5")
 _10X = "singlecell.tenx.read_10x"
 _TEXT = [".csv", ".tsv", ".tab", ".txt", ".dat", ".gct", ""]
 _READERS = {
@@ -25,7 +27,7 @@ _READERS = {
 _FOLDER_MARKS = {
     "zarr.json": "arrays.zarr_store.read_zarr",
     ".z[ag]*": "arrays.zarr_store.read_zarr",
-    **dict.fromkeys(["*matrix*.mtx*", "*/matrix.mtx*"], _10X),
+    **dict.fromkeys(["*matrix*.mtx*", "*/matrix.mtx*", *HDF5_MATRICES], _10X),
     **dict.fromkeys(["*.parquet", "*.pq", "*=*/"], _READERS[".parquet"]),
 }
 

@@ -50,11 +50,12 @@ class Budget:
         self.add(math.prod(map(int, shape)) * itemsize)
 
     def add_hdf5(self, node: Any) -> None:
-        """Count a dataset, or all datasets in a group."""
+        """Count an array of an HDF5 file or a Zarr store, or all arrays in a group."""
         if hasattr(node, "dtype"):
             self.add_array(node.shape or (), node.dtype.itemsize)
         else:
-            node.visititems(lambda _, item: self.add_hdf5(item) if hasattr(item, "dtype") else None)
+            for name in node:
+                self.add_hdf5(node[name])
 
     def add_archive(self) -> None:
         """Count a zip file's members. `zipfile` reads no more of one than it declares."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from viewfuse.data import Views
-from viewfuse.data.annotated import is_anndata, is_mudata, listed_order
+from viewfuse.data.annotated import is_anndata, is_mudata, listed_order, without_controls
 from viewfuse.data.ids import cut_ids
 from viewfuse.data.join import Part, join
 from viewfuse.errors import InputError, quoted
@@ -222,7 +222,7 @@ def _picked(parts: list[Part], request: Request) -> list[Part]:
     names = request.offer("views", [part.name for part in parts])
     request.check_all_found("views")
     if not request.views:
-        return parts
+        return without_controls(parts, request.notes)
     by_name = {part.name: part for part in parts}
     picked = [by_name.pop(name) for name in [*names, *request.obsm] if name in by_name]
     if by_name:

@@ -10,7 +10,7 @@ from viewfuse.io.limits import Budget
 from viewfuse.io.request import COMPRESSED, Request, option
 
 BLOCK_BYTES = 2**24
-MIN_CONFIDENCE = 0.05  # tuned: a few accented Latin names score less in every code page
+MIN_CONFIDENCE = 0.04  # tuned: wrong guesses for a few accented Latin names score up to 0.03
 _ONLY_LETTERS = bytes.maketrans(bytes(range(64)), b" " * 64)
 
 

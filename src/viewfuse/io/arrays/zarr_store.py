@@ -1,4 +1,4 @@
-"""Zarr stores: one array, or a group of arrays."""
+"""Zarr stores: one array, a group of arrays, or an AnnData or MuData."""
 
 import json
 import math
@@ -32,8 +32,10 @@ def read_zarr(path: Path, request: Request) -> list[Part]:
         store = zarr.open(str(path.resolve()), mode="r")
         if hasattr(store, "shape"):
             return [array_part(load(store), path, request)]
-        if "encoding-type" in store.attrs:
-            raise InputError(f"{path} is an AnnData or MuData store. Save it as .h5ad or .h5mu.")
+        if "obs" in store and "var" in store and ("encoding-type" in store.attrs or "X" in store):
+            from viewfuse.io.singlecell.h5ad import read_zarr_group
+
+            return read_zarr_group(store, path, request)
         variables = {name: load(store[name]) for name in sorted(store.array_keys())}
     return variable_parts(variables, path, request)
 
@@ -41,7 +43,7 @@ def read_zarr(path: Path, request: Request) -> list[Part]:
 def _refuse_pickles(path: Path) -> None:
     """An array's description can name pickle as the codec that decodes its chunks."""
     for name in (".zarray", ".zmetadata", "zarr.json"):
-        for description in (*path.glob(name), *path.glob(f"*/{name}")):
+        for description in path.rglob(name):
             if "pickle" in _codec_names(json.loads(description.read_bytes())):
                 raise InputError(
                     f"{path} holds pickled Python objects, which are never loaded. "

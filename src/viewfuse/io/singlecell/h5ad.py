@@ -1,5 +1,7 @@
 """AnnData and MuData, in files or in memory. Only the chosen elements are loaded."""
 
+import re
+import shutil
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from viewfuse._runtime.chunks import is_dask
 from viewfuse.data.annotated import by_listed_type, is_mudata, matrix
 from viewfuse.data.frames import frame_part, texts
 from viewfuse.data.join import Part
@@ -20,6 +23,8 @@ from viewfuse.io import limits
 from viewfuse.io.request import Labels, Request, option, stem
 from viewfuse.io.singlecell.droplets import cells_only
 from viewfuse.io.tables.sheet import as_labels
+
+_MATRIX_NAME = re.compile(r"(/mod/[^/]+)?/(X|raw/X|layers/[^/]+)")
 
 
 class _Store:
@@ -34,27 +39,70 @@ class _Store:
         self.obs = {prefix: load(group["obs"]) for prefix, group in self.groups.items()}
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[_Store]:
+def _stored(root: Any, path: Path, lazy: bool = False) -> _Store:
+    """The elements of an open HDF5 file or Zarr group."""
     read_elem, budget = import_extra("anndata.io", "singlecell").read_elem, limits.Budget(path)
 
     def load(node: Any) -> Any:
+        if lazy and _MATRIX_NAME.fullmatch(node.name) and node.attrs["encoding-type"] != "null":
+            return _lazy_matrix(node)
         budget.add_hdf5(node)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Element .* was written without encoding metadata")
-            value = read_elem(node)
+            return checked(read_elem(node))
+
+    def checked(value: Any) -> Any:
         if sparse.issparse(value):
             budget.checked_sparse(value).sum_duplicates()  # in place, to spare a copy
         return value
 
+    if _is_old(root):  # only the reader of whole files knows that format
+        budget.add_hdf5(root)
+        return _Store(_elements(_read_old(path)), [], str(path), checked)
+    order = root["mod"].attrs.get("mod-order", []) if "mod" in root else []
+    return _Store(root, order, str(path), load)
+
+
+def _lazy_matrix(node: Any) -> Any:
+    import_extra("dask.array", "dask")
+    table = import_extra("anndata.experimental", "singlecell").read_elem_lazy(node)
+    return table.rechunk({1: -1})
+
+
+def _is_old(root: Any) -> bool:
+    """Before anndata 0.7, a table was one array of records."""
+    return hasattr(root["obs"], "dtype")
+
+
+def _read_old(path: Path) -> Any:
+    anndata = import_extra("anndata", "singlecell")
+    with warnings.catch_warnings(action="ignore"):  # they all say that the file is old
+        return anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[_Store]:
     with limits.reading(path, "an AnnData or MuData file"), h5py.File(path) as root:
-        order = root["mod"].attrs.get("mod-order", []) if "mod" in root else []
-        yield _Store(root, order, str(path), load)
+        yield _stored(root, path)
+
+
+def read_zarr_group(root: Any, path: Path, request: Request) -> list[Part]:
+    return _parts(_stored(root, path, request.lazy), stem(path), request)
 
 
 def read_h5ad(path: Path, request: Request) -> list[Part]:
     with _opened(path) as store:
         return _parts(store, stem(path), request)
+
+
+def copy_in_current_format(source: Path, target: Path) -> None:
+    """A copy that elements can be added to, which a file from before anndata 0.7 is not."""
+    with h5py.File(source) as root:
+        is_old = _is_old(root)
+    if is_old:
+        _read_old(source).write_h5ad(target)
+    else:
+        shutil.copyfile(source, target)
 
 
 def read_obs(path: Path) -> dict[str, pd.DataFrame]:
@@ -90,6 +138,7 @@ def _parts(store: _Store, name: str, request: Request) -> list[Part]:
         parts += _modality_parts(store, "", name, request)
     # What scanpy makes of 10x output has gene IDs, and no annotation until cells are filtered.
     may_be_raw = "gene_ids" in store.groups[""]["var"] and store.obs[""].columns.empty
+    may_be_raw &= not any(is_dask(part.table) for part in parts)  # it would take a pass to tell
     if parts and (may_be_raw or request.min_counts is not None):
         parts = cells_only(parts, store.source, request)
     parts += _obsm_parts(store, request)

@@ -18,6 +18,7 @@ from viewfuse.data.join import Part
 from viewfuse.errors import InputError, quoted
 from viewfuse.io import limits
 from viewfuse.io.arrays.numpy_files import array_part
+from viewfuse.io.formats import HDF5_MATRICES
 from viewfuse.io.request import Request, stem
 from viewfuse.io.singlecell.droplets import cells_only
 from viewfuse.io.text import read_utf8
@@ -55,7 +56,7 @@ def read_10x(path: Path, request: Request) -> list[Part]:
 
 def is_10x(path: Path) -> bool:
     if path.is_dir():
-        return bool(_matrix_files(path))
+        return bool(_hdf5_files(path) or _matrix_files(path))
     return path.suffix.lower() == ".h5" or (
         ".mtx" in path.name.lower() and bool(_lists(path, "barcodes"))
     )
@@ -63,7 +64,10 @@ def is_10x(path: Path) -> bool:
 
 def read_matrices(path: Path, request: Request) -> list[Matrix]:
     """One matrix, or several of different features, whose type is then their genome or name."""
-    found = _hdf5_matrices(path) if path.suffix.lower() == ".h5" else _text_matrices(path, request)
+    files = _hdf5_files(path)
+    if len(files) > 1:
+        raise _several_runs(path, files)
+    found = _hdf5_matrices(files[0]) if files else _text_matrices(path, request)
     for name, (table, barcodes, var) in found.items():
         if table.shape != (len(barcodes), len(var)):
             raise InputError(
@@ -117,15 +121,29 @@ def _text_matrices(path: Path, request: Request) -> dict[str, Matrix]:
             )
         var = _var(_lines(features[0], request), _kind(features[0]))
         if any(var["gene_ids"].isin(other.var["gene_ids"]).any() for other in found.values()):
-            raise InputError(
-                f"{path} holds several runs, which are different cells and not views of the same: "
-                f"{quoted(file.relative_to(path) for file in files)}. Name one of these files."
-            )
+            raise _several_runs(path, files)
         ids = texts([line[0] for line in _lines(barcodes[0], request)])
         table = _matrix_market(file)
         is_by_cell = table.shape == (len(ids), len(var)) != (len(var), len(ids))  # as kallisto's
         found[name] = Matrix(sparse.csr_array(table if is_by_cell else table.T), ids, var)
     return found
+
+
+def _several_runs(folder: Path, files: Sequence[Path]) -> InputError:
+    return InputError(
+        f"{folder} holds several runs, which are different cells and not views of the same: "
+        f"{quoted(file.relative_to(folder) for file in files)}. Name one of these files."
+    )
+
+
+def _hdf5_files(path: Path) -> list[Path]:
+    """The file itself, or the cells' counts in an output folder that has no matrix of its own."""
+    if not path.is_dir():
+        return [path] if path.suffix.lower() == ".h5" else []
+    if any(path.glob("*matrix*.mtx*")):
+        return []
+    found = sorted(file for pattern in HDF5_MATRICES for file in path.glob(pattern))
+    return [file for file in found if "_tf_" not in file.name]  # motifs are sums of the peaks
 
 
 def _matrix_files(folder: Path) -> list[Path]:

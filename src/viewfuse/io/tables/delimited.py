@@ -25,6 +25,7 @@ from viewfuse.io.tables.layout import (
     decimal_mark,
     find_layout,
     gct_layout,
+    without_margin,
 )
 from viewfuse.io.tables.sheet import Sheet, is_footnote, make_sheet
 from viewfuse.io.text import read_utf8
@@ -66,7 +67,8 @@ def _lines(content: bytes) -> io.TextIOWrapper:
 
 def _delimiter(content: bytes, path: Path) -> str:
     suffixes = {suffix.lower() for suffix in path.suffixes}
-    lines = (line for line in _lines(content) if line.strip() and line[0] not in COMMENT_MARKS)
+    filled = (line for line in _lines(content) if line.strip())
+    lines = (line for line in filled if not line.lstrip(",;\t").startswith(COMMENT_MARKS))
     head = [line[:SAMPLE_CHARACTERS] for line in islice(lines, HEAD_ROWS)]
     head = head or [_lines(content).read(SAMPLE_CHARACTERS)]
     # A title, or a line that is cut off, would make the true separator look irregular.
@@ -96,7 +98,7 @@ def _head(content: bytes, delimiter: str, path: Path) -> tuple[list[Row], list[i
             )
         rows.append([cell.strip(' "') if cell[:2] == ' "' else cell.strip() for cell in row])
         lines.append(reader.line_num)
-        if any(row) and not row[0].startswith(COMMENT_MARKS):
+        if any(row) and not without_margin(row)[0].startswith(COMMENT_MARKS):
             widths.append(len(row))
         is_enough = sum(widths) > HEAD_CELLS and widths.count(len(row)) > 7
         if is_enough or len(widths) > HEAD_ROWS:
@@ -114,7 +116,7 @@ def _body(
 
     def is_skipped(row: Any) -> bool:
         cells = [cell.strip(' \t"\x1a') for cell in row.text.split(delimiter)]
-        return not any(cells) or is_footnote(cells)
+        return not any(cells) or is_footnote(without_margin(cells))
 
     def on_uneven(row: Any) -> str:
         uneven.append(row)

@@ -1,12 +1,9 @@
 """Excel workbooks: each worksheet that holds a table is a view."""
 
-import warnings
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import openpyxl
 import pandas as pd
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
@@ -18,6 +15,7 @@ from viewfuse.io import limits
 from viewfuse.io.request import Request, option, stem
 from viewfuse.io.tables.layout import decimal_mark, find_layout
 from viewfuse.io.tables.sheet import Sheet, make_sheet
+from viewfuse.io.tables.xlsx import Formulas, inspect_sheets
 
 MAX_TITLE_ROWS = 200
 
@@ -25,16 +23,19 @@ MAX_TITLE_ROWS = 200
 def read_excel(path: Path, request: Request) -> list[Sheet]:
     pages, grids = {}, {}
     with limits.reading(path, "an Excel workbook"):
-        formulas = {} if path.suffix.lower() == ".xls" else _formula_cells(path)
+        is_xls = path.suffix.lower() == ".xls"
+        if not is_xls:
+            limits.Budget(path).add_archive()
         with CalamineWorkbook.from_path(path) as book:
             wanted = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
             shown = [
                 each.name for each in book.sheets_metadata if (each.typ, each.visible) == wanted
             ]
             picked = request.offer("views", shown)
+            formulas = {} if is_xls else inspect_sheets(path, picked or shown)
             for title in picked or shown:
                 pages[title] = book.get_sheet_by_name(title, load_merged_cells=True)
-                grids[title] = _grid(pages[title], formulas.get(title, []), path)
+                grids[title] = _grid(pages[title], formulas.get(title, {}), path)
     titles = [title for title, grid in grids.items() if grid.size]
     if not titles:
         raise InputError(f"{path} is empty. Give a table with one row for each sample.")
@@ -59,39 +60,15 @@ def read_excel(path: Path, request: Request) -> list[Sheet]:
     return sheets
 
 
-def _formula_cells(path: Path) -> dict[str, list[Any]]:
-    """Each worksheet's formulas, found in a streaming pass that also enforces the limits."""
-    formulas: dict[str, list[Any]] = {}
-    n_cells = 0
-    limits.Budget(path).add_archive()
-    # openpyxl warns about styles and extensions, not about values.
-    quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
-    with quiet, closing(openpyxl.load_workbook(path, read_only=True)) as book:
-        for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
-            sheet.reset_dimensions()  # other programs state them wrongly
-            formulas[sheet.title], height, width = [], 0, 1
-            for height, row in enumerate(sheet.iter_rows(), 1):
-                formulas[sheet.title] += [cell for cell in row if cell.data_type == "f"]
-                width = max(width, len(row))
-                if n_cells + height * width > limits.MAX_SHEET_CELLS:
-                    raise InputError(
-                        f"{path} spans more than {limits.MAX_SHEET_CELLS:,} cells, the limit "
-                        "for Excel. Delete stray cells far from the table, or save it as CSV."
-                    )
-            n_cells += height * width
-    return formulas
-
-
-def _grid(page: Any, formulas: list[Any], path: Path) -> Array:
+def _grid(page: Any, formulas: Formulas, path: Path) -> Array:
     """A worksheet's values from A1 on, with None where a cell is empty."""
     rows = page.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     rows = [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
     grid = np.array(rows, object, ndmin=2)
-    for cell in formulas:
-        stored = grid[cell.row - 1 : cell.row, cell.column - 1 : cell.column]
-        if pd.isna(stored).all():
+    for address, (row, column) in formulas.items():
+        if pd.isna(grid[row - 1 : row, column - 1 : column]).all():  # empty text is a value
             raise InputError(
-                f"In {path} (sheet {page.name!r}), cell {cell.coordinate} has a formula that "
+                f"In {path} (sheet {page.name!r}), cell {address} has a formula that "
                 "was never calculated. Open the file in a spreadsheet program and save it."
             )
     return grid

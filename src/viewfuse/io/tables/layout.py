@@ -18,6 +18,7 @@ COMMENT_MARKS = ("#", "!")
 _COMMENT = re.compile(r"[#!](?![\w-]*\d[\w-]*$|N/?A$)")  # "#A12" is an ID, and "#N/A" is missing
 _WITH_COMMA = re.compile(r"\W?[\d.]*,\d+([eE][-+]?\d+)?")
 _WITH_POINT = re.compile(r"\W?[\d,]*\.\d+([eE][-+]?\d+)?")
+_ROW_TITLE = re.compile(r"\W*(units?|uom|(data ?)?types?)\W*", re.IGNORECASE)
 _WHOLE = re.compile(r"-?\d+")
 
 Row = Sequence[str]
@@ -74,6 +75,11 @@ def find_layout(rows: Sequence[Row], source: str, request: Request) -> Layout:
     if layout.id_column is not None:
         layout.id_column += margin
     return layout
+
+
+def without_margin(row: Row) -> Row:
+    """The row from its first filled cell on."""
+    return row[_first_filled(row) :]
 
 
 def is_comment(row: Row) -> bool:
@@ -151,11 +157,7 @@ def _header_rows(
     """The names, and the rows of types, units or groups that follow the header."""
     label_rows: list[Row] = []
     for at, row in enumerate(body[:-1]):
-        cells = _above_numbers(row, body[at + 1 :][-10:])
-        n_words = sum(is_word(cell) and not is_dressed_number(cell) for cell in cells)
-        lacks_id = _is_corner(row[0]) or (not is_word(row[0]) and is_word(body[-1][0]))
-        is_label = n_words > 1 or (lacks_id and not any(map(is_value, row)))
-        if not is_label or any(map(is_value, cells)) or request.includes(row[0]):
+        if request.includes(row[0]) or not _describes_columns(row, header, body[at + 1 :][-10:]):
             break
         if len(set(row[1:]) - {""}) > len(set(header[1:]) - {""}):  # the groups came first
             header, row = [row[0] or header[0], *row[1:]], header
@@ -166,6 +168,25 @@ def _header_rows(
             f"describe the columns and are not data. To keep one, use {option('include')}."
         )
     return list(map(as_name, header)), label_rows
+
+
+def _describes_columns(row: Row, header: Row, below: Sequence[Row]) -> bool:
+    """A row without values is a sample with all values missing, or a slip, if it has an ID."""
+    cells = _above_numbers(row, below)
+    if any(map(is_value, cells)):
+        return False
+    n_words = sum(is_word(cell) and not is_dressed_number(cell) for cell in cells)
+    if n_words > 1:
+        return True
+    if any(map(is_value, row)):
+        return False
+    if _is_corner(row[0]) or _ROW_TITLE.fullmatch(row[0]):
+        return True
+    has_ids = is_word(below[-1][0]) or _is_corner(header[0]) or not header[0]
+    if has_ids:
+        return not is_word(row[0])
+    # Without IDs, dashes say "no unit" unless the table writes its missing values so.
+    return n_words == 1 or (set(cells) == {"-"} and not any("-" in each for each in below))
 
 
 def _lacks_row_names(body: Sequence[Row]) -> bool:

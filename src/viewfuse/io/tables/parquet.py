@@ -20,6 +20,7 @@ from viewfuse.io.request import Request, option, stem
 from viewfuse.io.tables.layout import Layout, choose_id_column
 from viewfuse.io.tables.sheet import Sheet, make_sheet, take_annotations
 
+_PART_SUFFIXES = (".parquet", ".pq", ".parq", "")
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
@@ -50,7 +51,12 @@ def read_parquet(path: Path, request: Request) -> list[Sheet | Part]:
 
 def _dataset(path: Path, request: Request) -> Any:
     """The parts in the order of their numbers, with every column that any of them has."""
-    files = pyarrow.dataset.dataset(path.resolve()).files
+    files = pyarrow.dataset.dataset(path.resolve(), pa.schema([])).files  # none is opened yet
+    if others := [name for name in files if Path(name).suffix.lower() not in _PART_SUFFIXES]:
+        raise InputError(
+            f"{path} is not one table in Parquet parts, as it also holds "
+            f"{quoted(Path(name).name for name in others)}. Name the files to read."
+        )
     files.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
     options = {"partitioning": "hive", "partition_base_dir": path.resolve().as_posix()}
     dataset = pyarrow.dataset.dataset(files, **(options if path.is_dir() else {}))

@@ -213,9 +213,11 @@ def as_labels(cells: pd.Series, decimal: str = ".") -> Array:
 def _footnotes(sheet: Sheet) -> Array:
     """Mark the comments, and the phrases after the last values, that are as wide as the table."""
     found = np.zeros(len(sheet.rows), bool)
+    filled = (at for at, (_, cells) in enumerate(sheet.cells.items()) if not _is_blank(cells).all())
+    sheet = sheet.take_columns(np.arange(len(sheet.columns)) >= next(filled, 0))  # less a margin
     if len(sheet.columns) > 1 and sheet.cells.dtypes.iloc[0].kind == "O":
         first = [cell if isinstance(cell, str) else "" for cell in sheet.cells.iloc[:, 0]]
-        rest = sheet.take_columns(sheet.columns > 1)
+        rest = sheet.take_columns(sheet.columns > sheet.columns[0])
         end = len(np.trim_zeros(~rest.empty_rows(), "b"))
         for at, cell in enumerate(first):
             if cell.startswith(COMMENT_MARKS) or (cell and at >= end):

@@ -17,6 +17,10 @@ from viewfuse.io.tables.sheet import Sheet, as_labels
 
 
 def turned(sheet: Sheet, request: Request) -> Sheet:
+    if sheet.ids is None and sheet.may_have_spacers:
+        # Empty rows around the values are margins. One between them is a feature that is missing.
+        is_filled = ~sheet.empty_rows()
+        sheet = sheet.take_rows((is_filled.cumsum() > 0) & (is_filled[::-1].cumsum()[::-1] > 0))
     if sheet.names is not None:
         sheet = sheet.take_columns(request.not_excluded(sheet.names, sheet.source))
         names = np.asarray(sheet.names)
