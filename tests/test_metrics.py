@@ -31,6 +31,10 @@ def test_all_six_measures_match_their_definitions(pairs):
 def test_unknown_truth_is_left_out():
     assert score(["a", None, "b", np.nan], np.array([0, 0, 1, 0]))["accuracy"] == 1
     assert score([1.0, np.nan, 2.0], [0, 0, 1])["accuracy"] == 1
+    words = ["a", "b", "unknown", " Unassigned", "NA", "[Not Available]", ""]
+    for truth in words, np.array(words):
+        assert score(truth, [0, 1, 0, 0, 1, 1, 0])["accuracy"] == 1
+    assert score(["a", "none", "other", "unknown primary"], [0, 0, 0, 0])["accuracy"] == 0.25
 
 
 @pytest.mark.parametrize(

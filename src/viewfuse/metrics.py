@@ -1,5 +1,7 @@
 """Scores of a partition against known labels."""
 
+import re
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -13,6 +15,12 @@ __all__ = ["contingency", "is_known", "score"]
 
 MEASURES = ("accuracy", "nmi", "ari", "rand", "purity", "f_score")
 MAX_TABLE_CELLS = 25_000_000  # bounds the memory of the contingency table
+# Words that say that there is no label. "None", "other" and "unclassified" may well be classes.
+_NO_LABEL = re.compile(
+    r"\[?(unknown|unk|unassigned|unlabell?ed|unannotated|missing|n/?a|nan|null|\?|'--|"
+    r"|not[ _](available|applicable|assigned|evaluated|known|reported))\]?",
+    re.IGNORECASE,
+)
 
 
 def score(truth: ArrayLike, labels: ArrayLike) -> dict[str, float]:
@@ -21,7 +29,7 @@ def score(truth: ArrayLike, labels: ArrayLike) -> dict[str, float]:
     Parameters
     ----------
     truth : (n_samples,) array
-        Known classes, of any type. Samples marked None or NaN are left out.
+        Known classes, of any type. Samples marked None, NaN or "unknown" are left out.
     labels : (n_samples,) array
         Each sample's cluster.
 
@@ -59,7 +67,7 @@ def contingency(truth: ArrayLike, labels: ArrayLike) -> tuple[Array, Array, Arra
     Parameters
     ----------
     truth : (n_samples,) array
-        Known classes, of any type. Samples marked None or NaN are left out.
+        Known classes, of any type. Samples marked None, NaN or "unknown" are left out.
     labels : (n_samples,) array
         Each sample's cluster.
 
@@ -100,7 +108,7 @@ def contingency(truth: ArrayLike, labels: ArrayLike) -> tuple[Array, Array, Arra
 
 
 def is_known(truth: Array) -> Array:
-    """Mark the entries that are not None, NaN or pandas' NA.
+    """Mark the entries that are not None, NaN, or a word such as "unknown", "unassigned" or "NA".
 
     Parameters
     ----------
@@ -114,14 +122,16 @@ def is_known(truth: Array) -> Array:
 
     Examples
     --------
-    >>> is_known(np.array(["a", None, np.nan], object)).tolist()
+    >>> is_known(np.array(["a", None, "Unknown"], object)).tolist()
     [True, False, False]
     """
-    if truth.dtype != object:
+    if truth.dtype.kind not in "OUT":
         return truth == truth  # NaN alone differs from itself
     import pandas as pd
 
-    return np.asarray(pd.notna(truth))
+    places, labels = pd.factorize(truth.astype(object))
+    is_word_for_none = [isinstance(x, str) and bool(_NO_LABEL.fullmatch(x.strip())) for x in labels]
+    return np.asarray(~np.array([*is_word_for_none, True])[places])
 
 
 def _pairwise_f_score(counts: Array) -> float:

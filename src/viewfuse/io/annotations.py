@@ -18,6 +18,7 @@ from viewfuse.errors import InputError, quoted
 from viewfuse.io.formats import check_exists, read_file
 from viewfuse.io.request import Labels, Request, option
 from viewfuse.io.tables.sheet import Sheet, as_ids, column_labels
+from viewfuse.metrics import is_known
 
 ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
 
@@ -128,7 +129,10 @@ def matched_labels(found: Sequence[Labels], views: Views, in_order: bool) -> Arr
 
     def matched(labels: Labels) -> Array:
         rows = rows_of(labels.ids, len(labels.values), labels.source, views, in_order)
-        return _at_rows(labels.values, rows)
+        values = _at_rows(labels.values, rows)
+        if values.dtype == object:
+            values[~is_known(values)] = None
+        return values
 
     truth = matched(found[0])
     for labels in found[1:]:
