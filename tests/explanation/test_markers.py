@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from scipy import sparse
+from scipy import sparse, stats
 
 import viewfuse as vf
 
@@ -33,7 +33,7 @@ def assert_matches_reference(table, values):
     for row in table.itertuples():
         own, others = (values[(row.cluster == LABELS) == side, row.column] for side in (1, 0))
         own, others = own[~np.isnan(own)], others[~np.isnan(others)]
-        spread = max(others.std(ddof=1), own.std(ddof=1) / 3)
+        spread = np.sqrt((others.var(ddof=1) + own.var(ddof=1)) / 2)
         expected = (own.mean() - others.mean()) / spread, own.mean(), others.mean()
         found = row.effect_size, row.mean_in, row.mean_out
         assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
@@ -68,7 +68,10 @@ def test_counts_are_normalised_and_logged(storage):
 
 def test_sequencing_depth_is_no_marker():
     table = vf.markers(counts(depths=(1, 1, 2)), LABELS)
-    assert table.query("cluster == 2 and direction == 'up'").effect_size.max() < 0.7
+    # Left in, depth would double the common gene. Cluster 1's marker takes a little of its share.
+    assert (
+        table.query("cluster == 2 and direction == 'up'").eval("mean_in - mean_out") < 0.2
+    ).all()
 
 
 def test_a_gene_seen_once_is_no_marker_of_a_tiny_cluster():
@@ -110,12 +113,37 @@ def test_known_markers_top_b_cells_and_monocytes(shared):
     for cell_type, marker in [("B cells", "CD19-"), ("CD14+ monocytes", "CD14-")]:
         cluster = np.bincount(labels[views.truth == cell_type]).argmax()
         assert first(proteins, cluster).feature.startswith(marker)
+    b_cells = vf.markers(views, views.truth == "B cells").query("cluster and direction == 'up'")
+    assert [name[:5] for name in b_cells.query("view == 'prot'").feature] == ["CD19-"]
 
 
 @pytest.mark.parametrize("elsewhere", [0, np.nan])
 def test_a_feature_seen_in_three_of_seventy_samples_is_no_marker(elsewhere):
     labels = np.repeat([0, 1], [20, 50])
-    values = np.random.default_rng(0).normal(5, 1, (70, 4)) + (labels == 0)[:, None]
+    values = np.random.default_rng(0).normal(5, 1, (70, 4)) + 2 * (labels == 0)[:, None]
     values[:, 0] = elsewhere
     values[[0, 1, 69], 0] = 90, 91, 1
     assert set(vf.markers(values, labels).column) == {1, 2, 3}
+
+
+def test_a_slight_difference_is_no_marker_however_sure():
+    values = shifted()
+    values[LABELS == 1, 2] += 0.3
+    assert set(vf.markers(values, LABELS).column) == {0, 4}
+
+
+@pytest.mark.parametrize("size", [5, 30])
+def test_random_groups_have_no_markers(size):
+    rng = np.random.default_rng(0)
+    values = sparse.csr_array(rng.poisson(rng.lognormal(-2, 1.5, 1000), (600, 1000)))
+    assert len(vf.markers(values, np.minimum(np.arange(600) // size, 10))) <= 2
+
+
+def test_a_gene_of_the_whole_cluster_comes_before_those_of_a_few_cells():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1], [800, 200])
+    rates = np.full((2, 200), 0.3)
+    rates[:, 0] = 1, 4
+    rates[0, 1:20], rates[1, 1:20] = 0.001, 0.4
+    values = rng.poisson(rates[labels])
+    wilcoxon = stats.mannwhitneyu(values[labels == 1], values[labels == 0]).statistic
+    assert first(vf.markers(values, labels), 1).column == wilcoxon.argmax() == 0

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import stats
 
 from viewfuse._linalg.top_k import largest
 from viewfuse._runtime.threads import claim_cores
@@ -13,15 +14,15 @@ from viewfuse.data import Views, as_views
 from viewfuse.data.context import batch_codes
 from viewfuse.data.labels import numbered
 from viewfuse.errors import InputError
-from viewfuse.explanation.moments import cluster_sums
+from viewfuse.explanation.moments import Sums, cluster_sums
 from viewfuse.methods.parameters import view_settings, whole
 from viewfuse.preprocess.inspection import ViewSettings
 from viewfuse.preprocess.readable import fit_readable_scale
 from viewfuse.progress import log
 
-MIN_DEVIATION = 1 / 3  # of the cluster's own: a gene seen in one cell and nowhere else is no marker
+MIN_EFFECT = 0.5  # Cohen's "medium"; for normal values, an area under the ROC curve of 0.64
 MAX_EFFECT = 100.0  # stands in for infinity where neither group varies
-MIN_EFFECT = 1e-3  # less than this is rounding error
+BY_CHANCE = 0.05  # that a random group gets any marker in a view
 MIN_SEEN_SHARE = 0.1  # of a group's samples; the single-cell field's custom
 MIN_SEEN = 5  # or half of a smaller group
 
@@ -37,8 +38,9 @@ def markers(
 ) -> pd.DataFrame:
     """For each cluster and view, the features that are most raised and most lowered.
 
-    The effect size is Glass's delta: how far the cluster's mean lies from that of all other
-    samples, in their standard deviations. It favours features that are specific to the cluster.
+    The effect size is Cohen's d: how far the cluster's mean lies from that of all other samples,
+    in the root mean square of the two standard deviations. Only features with an effect of at
+    least 0.5, and larger than a random group of that size would show, are listed, if any.
     Counts are first brought to one total for each sample and logged, and skewed values are logged.
     Missing values and absent views are left out. A `batch` that the views carry is regressed out.
     A feature must be measured in, and raised features above 0 in, a tenth of the cluster's samples
@@ -68,14 +70,14 @@ def markers(
 
     Examples
     --------
-    >>> genes = pd.DataFrame({"CD19": [9, 8, 1, 2], "CD14": [1, 2, 7, 9]})
-    >>> found = markers({"protein": genes}, ["B", "B", "mono", "mono"], top=1)
+    >>> genes = pd.DataFrame({"CD19": [9, 8, 7, 1, 2, 3], "CD14": [1, 2, 3, 7, 9, 11]})
+    >>> found = markers({"protein": genes}, ["B"] * 3 + ["mono"] * 3, top=1)
     >>> found[["cluster", "feature", "direction", "effect_size"]].round(1)
       cluster feature direction  effect_size
-    0       B    CD19        up          9.9
-    1       B    CD14      down         -4.6
-    2    mono    CD14        up          9.2
-    3    mono    CD19      down         -9.9
+    0       B    CD19        up          6.0
+    1       B    CD14      down         -4.4
+    2    mono    CD14        up          4.4
+    3    mono    CD19      down         -6.0
     """
     whole(1).check("top", top)
     views = as_views(X)
@@ -115,6 +117,20 @@ def _are_enough(counts: Array, sizes: Array) -> Array:
     return np.asarray(counts >= fewest[:, None])
 
 
+def _beats_chance(inside: Sums, outside: Sums) -> Array:
+    """A t-test with Bonferroni's correction. It only screens: these features made the clusters.
+
+    A small cluster may vary little by luck, so the pooled error is the least that is assumed.
+    """
+    n_in, n_out = inside.known.clip(1), outside.known.clip(1)
+    welch = inside.variance() / n_in + outside.variance() / n_out
+    pooled = inside.variance() / n_out + outside.variance() / n_in
+    dof = (n_in + n_out - 2).max(axis=1, keepdims=True).clip(1)
+    critical = stats.t.isf(BY_CHANCE / (2 * n_in.shape[1]), dof)
+    squared_difference = np.square(inside.mean() - outside.mean())
+    return np.asarray(squared_difference > critical**2 * np.maximum(welch, pooled))
+
+
 def _view_markers(
     views: Views,
     view: int,
@@ -140,7 +156,7 @@ def _view_markers(
     outside = inside.rest(parents)
 
     difference = inside.mean() - outside.mean()
-    deviation = np.maximum(np.sqrt(outside.variance()), MIN_DEVIATION * np.sqrt(inside.variance()))
+    deviation = np.sqrt((inside.variance() + outside.variance()) / 2)
     deviation = np.maximum(deviation, np.abs(difference) / MAX_EFFECT)
     sizes = np.bincount(groups, minlength=k + 1)[:k]
     other_sizes = np.bincount(parents, sizes)[parents] - sizes
@@ -149,11 +165,12 @@ def _view_markers(
     means = [each.mean() * units + offsets for each in (inside, outside)]
     seen = _are_enough(inside.nonzero, sizes), _are_enough(outside.nonzero, other_sizes)
     is_measured &= np.where(np.abs(means[0]) > np.abs(means[1]), *seen) & (deviation > 0)
-    effects = np.divide(difference, deviation, out=np.zeros_like(deviation), where=is_measured)
+    is_clear = is_measured & _beats_chance(inside, outside)
+    effects = np.divide(difference, deviation, out=np.zeros_like(deviation), where=is_clear)
 
     by_direction = [largest(sign * effects, min(top, effects.shape[1])) for sign in (1, -1)]
     chosen, strengths = (np.stack(part, axis=1) for part in zip(*by_direction, strict=True))
-    cluster, direction, rank = np.nonzero(strengths > MIN_EFFECT)
+    cluster, direction, rank = np.nonzero(strengths >= MIN_EFFECT)
     column = chosen[cluster, direction, rank]
     at = cluster, column
     return pd.DataFrame(
