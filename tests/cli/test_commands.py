@@ -275,16 +275,53 @@ def test_survival_is_compared_and_is_never_a_view(run, data, options):
     write_clinic(data)
     assert "Survival differs" in run(f"{CLUSTER} {options}").stdout
     assert list(summary()["view_weights"]) == ["rna", "protein"]
-    assert summary()["survival"]["p_value"] < 1e-10
+    assert summary()["survival"]["p_value"] < 1e-4  # the least that permutations can show
     assert "log-rank" in summary()["methods"]
 
 
-def test_stage_is_a_finding_and_a_plate_a_warning(run, data):
+def test_a_strong_link_is_a_caution_whatever_its_name(run, data):
     write_clinic(data)
+    pd.read_csv("clinic.csv").eval("sex = plate == 0").to_csv("clinic.csv", index=False)
     shown = run(f"{CLUSTER} --covariates clinic.csv").stdout
-    assert "associated with stage (p" in shown
-    assert "follow plate strongly" in shown
+    (caution,) = (line for line in shown.splitlines() if "strongly follow" in line)
+    assert all(f"{name} (strength" in caution for name in ("stage", "plate", "sex"))
+    assert shown.count("sex (strength") == 1
     assert "'stage' is 'I" in run(f"{CLUSTER}2 --survival clinic.csv:OS_MONTHS,stage", 1).output
+
+
+def test_survival_says_what_it_read_and_takes_a_cox_model(run, data):
+    write_clinic(data)
+    clinic = pd.read_csv("clinic.csv")[4:].assign(age=np.arange(86) % 40 + 30)
+    clinic.assign(PFS_MONTHS=clinic.age, PFS_STATUS=clinic.age % 2).to_csv(
+        "clinic.csv", index=False
+    )
+    refusal = run(f"{CLUSTER} --survival clinic.csv", 1).stderr
+    assert "'OS_MONTHS,OS_STATUS', 'PFS_MONTHS,PFS_STATUS'" in refusal
+    options = "--survival clinic.csv:OS --survival-covariates age --survival-reference 2"
+    assert "'weight'" in run(f"{CLUSTER} {options} --survival-covariates weight", 1).stderr
+    shown = run(f"{CLUSTER} {options}", draw=True).stdout
+    for text in shown, Path("out/report.html").read_text("utf-8"):
+        assert "Time: OS_MONTHS. Event: OS_STATUS = 1:DECEASED. 86 samples" in text
+        assert "4 left out" in text
+        assert "age, per unit" in text
+    assert summary()["survival"]["adjusted"]["clusters"][2]["hazard_ratio"] == 1
+
+
+def test_unknown_truth_is_no_class(run):
+    truth = pd.read_csv("truth.csv", index_col=0).subtype.map("type {}".format)
+    truth.mask(np.arange(90) < 30, "Unknown").to_csv("truth.csv")
+    result = run(f"{CLUSTER} --truth truth.csv")
+    assert "covers 60 of 90" in result.stderr
+    assert "Against 60 known labels:\naccuracy 1.000" in result.stdout
+
+
+@pytest.mark.filterwarnings("always:.*could not run")
+def test_a_command_whose_every_run_fails_fails(run):
+    benchmark = "benchmark rna.csv --truth truth.csv --seeds 1 --methods mvcge:alpha=-1"
+    assert "Every run failed" in run(f"{benchmark} -o out", 1).stderr
+    assert "No method" in run("compare rna.csv -k 3 --methods mvcge:alpha=-1 -o out", 1).stderr
+    assert not Path("out").exists()
+    assert "could not run" in run(f"{benchmark},viewfuse").stderr
 
 
 def test_figures_are_files_that_belong_to_their_run(run, data):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import viewfuse as vf
+from viewfuse.report import figures
 
 
 class Page(HTMLParser):
@@ -42,7 +43,7 @@ def test_the_page_is_offline_and_names_stay_text(tmp_path):
     assert not page.tags & {"u", "script", "link"}
     assert all(link.startswith("data:") for link in page.links)
     assert "<h1>3 clusters in 90 samples</h1>" in page.source
-    for text in ["<u>t", '<u>"v', "{{ 7 * 7 }}", "<u>note", "follow <u>c strongly", "optimistic"]:
+    for text in ["<u>t", '<u>"v', "{{ 7 * 7 }}", "<u>note", "strongly follow <u>c", "optimistic"]:
         assert text in page.text
     for text in ["<u>f</u>", "$x$", r"基因\x1b[31m", "$y$", "objective", "tuned on labels"]:
         assert text in page.picture_text
@@ -66,3 +67,11 @@ def test_the_smallest_results_have_a_page(n, k, tmp_path):
     values = np.arange(n, dtype=float)[:, None]
     vf.write_results(vf.ViewFuse(k).fit(values), values, tmp_path)
     assert f"in {n} samples" in Page(tmp_path).text
+
+
+def test_svg_figures_are_drawn_once_for_the_page_and_their_files(tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(figures, "_file", lambda plot, _: drawn.append(plot.name) or b"")
+    views = vf.datasets.make_views(60, 2)
+    vf.write_results(vf.ViewFuse(2).fit(views), views, tmp_path, figures="svg")
+    assert len(drawn) == len(list(tmp_path.glob("*.svg"))) > 0

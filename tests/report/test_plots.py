@@ -142,3 +142,16 @@ def test_the_numbers_at_risk_stand_under_their_ticks(ax):
     plots.survival(vf.survival(np.zeros(40, int), time, np.ones(40)), ax=ax)
     counts = {text.xy[0]: int(text.get_text()) for text in ax.texts if text.get_text().isdigit()}
     assert counts == {tick: (time >= tick).sum() for tick in ax.get_xticks()}
+
+
+@pytest.mark.parametrize(
+    ("k", "bands", "n_bands"), [(2, None, 2), (2, False, 0), (5, None, 0), (5, True, 5)]
+)
+def test_survival_bands_are_drawn_for_few_curves_or_when_asked(k, bands, n_bands):
+    found = vf.survival(np.arange(200) % k, np.arange(200), np.arange(200) % 7 > 0)
+    shaded = plots.survival(found, bands=bands).collections
+    assert len(shaded) == n_bands
+    for band, (_, curve) in zip(shaded, found.curves.groupby("cluster"), strict=False):
+        heights = band.get_paths()[0].vertices[:, 1]
+        assert heights.min() == curve.survival_low.min()
+        assert curve.survival_high.min() in heights

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 import viewfuse as vf
+from viewfuse.cli.clinical import Clinical
 from viewfuse.cli.options import (
     Annotate,
     Files,
@@ -23,7 +24,7 @@ from viewfuse.cli.options import (
     with_groups,
 )
 from viewfuse.cli.session import session
-from viewfuse.cli.specs import data_sets, entrants, estimator_of, read_outcome, survival_source
+from viewfuse.cli.specs import data_sets, entrants, estimator_of
 from viewfuse.errors import InputError
 
 METHOD_NAMES = "viewfuse, mvdale-nmf, lre-lamvsc, mvcge, snf, coreg-spectral or multi-nmf"
@@ -95,12 +96,7 @@ def cluster(
     weight: Annotated[
         Names, text("VIEW=NUMBER", "Fix relative weights; other views get 1.")
     ] = None,
-    covariates: Annotated[
-        Path | None, text("FILE", "Report how far the clusters follow batch, site and so on.")
-    ] = None,
-    survival: Annotated[
-        str | None, text("FILE[:TIME,EVENT]", "Compare survival; also TIME,EVENT of --covariates.")
-    ] = None,
+    clinical: Clinical,
     report: Annotated[
         bool, Option(help="Draw report.html, the slowest part of a small run.")
     ] = True,
@@ -117,8 +113,10 @@ def cluster(
         from viewfuse.report.ownership import check_output, result_files
 
         formats = figure_formats(names_in(figures))
-        outcomes, columns = survival_source(survival, covariates)
-        inputs = files + reading.paths() + [path for path in (covariates, outcomes) if path]
+        outcomes, _ = clinical.survival_source()
+        inputs = (
+            files + reading.paths() + [path for path in (clinical.covariates, outcomes) if path]
+        )
         if outcomes and outcomes.suffix.lower() not in (".h5ad", ".h5mu"):
             files = current.without(files, outcomes)
         source, copies = _annotated_source(files) if annotate else (None, [])
@@ -130,9 +128,7 @@ def cluster(
             own["view_weights"] = pairs("--weight", names_in(weight))
         estimator = estimator_of(method, own)
         views = current.read(files, reading)
-        shared = {"id_part": reading.id_part, "encoding": reading.encoding}
-        table = None if covariates is None else vf.read_covariates(covariates, views, **shared)
-        outcome = None if outcomes is None else read_outcome(outcomes, columns, views, **shared)
+        annotations = clinical.read(views, reading)
         estimator.set_params(**fitting.settings(views) | {"device": machine.device} | own)
         summary = vf.write_results(
             estimator.fit(views) if search is None else _search(estimator, views, search, own),
@@ -141,11 +137,10 @@ def cluster(
             overwrite=overwrite,
             title=", ".join(file.name for file in files),
             annotate=source,
-            covariates=table,
-            survival=outcome,
             stability=stability,
             report=report,
             figures=formats,
+            **annotations,
         )
     from viewfuse.cli import display
 
@@ -218,6 +213,8 @@ def compare(
         found = vf.compare(views, max_samples=max_samples, device=machine.device, **settings)
         for name, reason in found.failures.items():
             current.warn(f"{name} could not run. {reason}")
+        if found.table.empty:
+            raise InputError("No method could run. The warnings above say why.")
         if output is not None:
             write_comparison(found, views, output, overwrite=overwrite)
     from viewfuse.cli import display
@@ -267,6 +264,8 @@ def benchmark(
         named = {name: configured(each, {"device": machine.device}) for name, each in named.items()}
         views = {name: current.read(files, reading) for name, files in sets.items()}
         runs = vf.benchmark(named, views, seeds, choose_k=choose_k)
+        if "error" in runs and runs["error"].notna().all():
+            raise InputError("Every run failed. The warnings above say why.")
         if output is not None:
             write_benchmark(runs, output, overwrite=overwrite)
     from viewfuse.cli import display

@@ -15,7 +15,9 @@ MAX_ROWS = 30
 MAX_OVERLAPS = 8
 PIPE_WIDTH = 200
 _HEADINGS = {**wording.MEASURES, "size": "Samples", "p_value": "p", "hazard_ratio": "Hazard ratio"}
+_HEADINGS |= {"p_adjusted": "Adjusted p", "interval": "95% interval"}
 _FORMS = {"size": ",", "events": ",", "cluster": "", "share": ".1%", "p_value": ".2g"}
+_FORMS |= {"p_adjusted": ".2g", "hazard_ratio": ".3g"}
 _FORMS |= dict.fromkeys([*wording.MEASURES, "score"], ".3f")
 
 Rows = Sequence[dict[str, Any]]
@@ -55,18 +57,27 @@ def show_result(summary: Summary) -> None:
     clusters = [row | {"markers": _first_markers(row)} for row in summary["clusters"]]
     table(clusters, "cluster", "size", "share", "confidence", "stability", "markers")
     table(summary["views"], "view", "weight", "support", "preparation")
-    table(summary["covariates"] or [], "covariate", "strength", "p_value", "measure")
+    links = [row | {"test": row["test"] or row["measure"]} for row in summary["covariates"] or ()]
+    table(links, "covariate", "strength", "p_value", "p_adjusted", "test")
     if summary["survival"]:
-        table(
-            summary["survival"]["clusters"],
-            "cluster",
-            "size",
-            "events",
-            "median",
-            "hazard_ratio",
-            "p_value",
-        )
+        show_survival(summary["survival"])
     show_scores(summary)
+
+
+def show_survival(survival: Summary) -> None:
+    def with_interval(row: Summary) -> Summary:
+        low, high = (_cell("hazard_ratio", row[f"hazard_ratio_{end}"]) for end in ("low", "high"))
+        interval = "-" if row["hazard_ratio_low"] is None else f"{low} to {high}"
+        is_reference = "cluster" in row and row["cluster"] == survival["reference"]
+        return row | {"interval": "reference" if is_reference else interval}
+
+    ratio = "hazard_ratio", "interval", "p_value"
+    rows = list(map(with_interval, survival["clusters"]))
+    table(rows, "cluster", "size", "events", "median", *ratio)
+    if adjusted := survival["adjusted"]:
+        clusters = [row | {"term": f"cluster {row['cluster']}"} for row in adjusted["clusters"]]
+        line(f"\nAdjusted for {listed(adjusted['covariates'])}:")
+        table(list(map(with_interval, clusters + adjusted["terms"])), "term", *ratio)
 
 
 def show_prediction(summary: Summary) -> None:

@@ -1,14 +1,12 @@
-"""Options that describe an object in a word: a configured method, a data set, survival data."""
+"""Options that describe an object in a word: a configured method or a data set."""
 
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from viewfuse.cli.options import Names, names_in, pairs
-from viewfuse.errors import InputError, quoted
 
 if TYPE_CHECKING:
-    from viewfuse.data import Views
     from viewfuse.methods.base import MultiViewClustering
 
 
@@ -45,34 +43,3 @@ def data_sets(values: list[str]) -> dict[str, list[Path]]:
         files[0].stem if len(files) == 1 else files[0].absolute().parent.name for files in sets
     ]
     return dict(zip(names if len(set(names)) == len(names) else values, sets, strict=True))
-
-
-def survival_source(given: str | None, covariates: Path | None) -> tuple[Path | None, list[str]]:
-    """The file that `--survival` means, and the two columns if it names them."""
-    if given is None:
-        return None, []
-    if Path(given).exists():
-        return Path(given), []
-    file, _, columns = given.rpartition(":")
-    path = Path(file) if file else covariates
-    if path is None or len(names := names_in([columns])) != 2:
-        raise InputError(
-            f"--survival is {given!r}, which is no file. Give FILE, FILE:TIME,EVENT, or the two "
-            "columns TIME,EVENT of --covariates."
-        )
-    return path, names
-
-
-def read_outcome(path: Path, columns: list[str], views: "Views", **options: Any) -> tuple[Any, Any]:
-    """Each sample's time and event, checked before the fit begins."""
-    from viewfuse.explanation.endpoints import as_events, as_times, time_and_event
-    from viewfuse.io.annotations import read_covariates
-
-    table = read_covariates(path, views, **options)
-    if not columns:
-        return time_and_event(table, str(path))
-    for column in columns:
-        if column not in table:
-            raise InputError(f"{path} has no column {column!r}. Choose from: {quoted(table, 20)}.")
-    time, event = columns
-    return as_times(table[time], time), as_events(table[event], event)

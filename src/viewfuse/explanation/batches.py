@@ -12,7 +12,7 @@ from viewfuse._runtime.types import Array
 from viewfuse.data import Views
 from viewfuse.data.context import batch_codes
 from viewfuse.data.sampling import random_rows
-from viewfuse.explanation.covariates import association
+from viewfuse.explanation.independence import cramers_v
 from viewfuse.methods.base import MultiViewClustering
 
 COMPARED_ROWS = 16_384  # bounds the cost
@@ -47,11 +47,8 @@ def check_batches(model: MultiViewClustering, views: Views) -> BatchCheck | None
         np.add.at(table, (batch, labels), 1)
         return pd.DataFrame(table, pd.Index(names, name="batch")).rename_axis(columns="cluster")
 
-    def link(labels: Array) -> float:
-        return float(association(labels, {"batch": pd.Categorical(codes[rows])})["strength"][0])
-
     before, after = counts(codes[rows], uncorrected), counts(codes, model.labels_)
-    return BatchCheck(before, after, link(uncorrected), link(model.labels_[rows]))
+    return BatchCheck(before, after, cramers_v(before.to_numpy()), cramers_v(after.to_numpy()))
 
 
 def side_by_side(coordinates: Array, sections: Array) -> Array:

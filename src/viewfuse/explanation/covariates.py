@@ -1,6 +1,5 @@
 """How strongly the clusters follow batch, site, sex, age and the like."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -14,22 +13,16 @@ from viewfuse.data.frames import texts
 from viewfuse.data.join import check_related, check_unique
 from viewfuse.data.labels import numbered
 from viewfuse.errors import InputError
-from viewfuse.explanation.endpoints import Endpoint, as_events, as_times, find_endpoints
-from viewfuse.explanation.survival import survival
+from viewfuse.explanation.endpoints import Clinical, sort_columns
+from viewfuse.explanation.independence import Link, categorical_link, numeric_link
+from viewfuse.explanation.log_rank import LOG_RANK, LogRank, log_rank
+from viewfuse.explanation.outcomes import Outcome
+from viewfuse.explanation.survival import MAX_CLUSTERS, Survival
+from viewfuse.explanation.variables import is_continuous, level_name, with_missing
 from viewfuse.metrics import contingency
 
-MAX_CODED_LEVELS = 12  # tuned: up to this many whole numbers name groups, such as batches
 MAX_LEVELS = 10_000  # bounds the size of the contingency table
-_COLUMNS = ["covariate", "measure", "strength", "p_value", "n_samples"]
 MAX_TABULATED_LEVELS = 30  # bounds the length of a table
-LOG_RANK = "log-rank"
-_BIOLOGICAL = re.compile(
-    "stage|grade|type|class|histolog|patholog|diagnos|disease|outcome|respon|surviv|vital|dea[dt]|"
-    "relaps|recur|metasta|mutat|status|gender|pam50|(?<![a-z])(age|sex|event|tnm|idh|msi)(?![a-z])"
-)
-_TECHNICAL = re.compile(
-    "batch|plate|site|cent(er|re)|lane|chip|slide|platform|protocol|library|assay|sequenc|qc"
-)
 
 
 def association(labels: ArrayLike, covariates: Any) -> pd.DataFrame:
@@ -38,6 +31,7 @@ def association(labels: ArrayLike, covariates: Any) -> pd.DataFrame:
     Categories get Cramér's V and a chi-squared test. Numbers get the correlation ratio of their
     ranks and a Kruskal-Wallis test. Both strengths are corrected for the number of groups.
     Columns that are plainly a survival time and its event get one row, with the log-rank test.
+    Where counts are small, exact or permutation tests take the place of these.
 
     Parameters
     ----------
@@ -45,13 +39,14 @@ def association(labels: ArrayLike, covariates: Any) -> pd.DataFrame:
         Each sample's cluster.
     covariates : DataFrame, or dict of (n_samples,) arrays
         Rows are matched by position; `read_covariates` matches a file on ID.
-        Missing values are left out.
+        Missing values, and words such as "unknown", are left out.
 
     Returns
     -------
     DataFrame, strongest first
-        "covariate", "measure", "strength", "p_value" and "n_samples". A covariate that is
-        constant, or nearly unique text such as an ID, has no strength.
+        "covariate", "measure", "strength", "test", "p_value", "n_samples", and "p_adjusted", which
+        allows for the number of covariates (Benjamini-Hochberg). A covariate that is constant, or
+        nearly unique text such as an ID, has no strength and no test.
 
     Examples
     --------
@@ -61,15 +56,26 @@ def association(labels: ArrayLike, covariates: Any) -> pd.DataFrame:
     0      site       1.0
     1       sex       0.0
     """
-    frame = pd.DataFrame(covariates)
-    _, clusters = numbered(labels, len(frame))
-    endpoints = find_endpoints(frame)
-    rows = [_survival_row(frame, endpoint, clusters) for endpoint in endpoints]
-    for name, column in without_endpoints(frame).items():
-        known = column.notna().to_numpy()
-        measure, strength, p_value = _measure(column[known], clusters[known])
-        rows.append((str(name), measure, strength, p_value, int(known.sum())))
-    table = pd.DataFrame(rows, columns=_COLUMNS)
+    return link_table(labels, sort_columns(pd.DataFrame(covariates)))
+
+
+def link_table(
+    labels: ArrayLike, clinical: Clinical, tested: tuple[Outcome, Survival] | None = None
+) -> pd.DataFrame:
+    """As `association`. An outcome that has been `tested` is not tested again."""
+    _, clusters = numbered(labels, len(clinical.ordinary))
+    rows = [(str(name), *Link(f"none: {why}"), 0) for name, why in clinical.unusable.items()]
+    for outcome in clinical.outcomes.values():
+        known = tested[1] if tested and tested[0].is_same(outcome) else None
+        *times, event = map(str, outcome.columns)
+        name = f"{'/'.join(times)} and {event}"
+        rows.append((name, *_survival_link(outcome, clusters, known), outcome.is_complete.sum()))
+    for name, column in with_missing(clinical.ordinary).items():
+        has_value = column.notna().to_numpy()
+        rows.append((str(name), *_link(column[has_value], clusters[has_value]), has_value.sum()))
+    table = pd.DataFrame(rows, columns=["covariate", *Link._fields, "n_samples"])
+    p_values = table["p_value"].dropna().astype(float)
+    table["p_adjusted"] = pd.Series(stats.false_discovery_control(p_values), p_values.index, float)
     return table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
 
 
@@ -94,7 +100,11 @@ def crosstab(labels: ArrayLike, covariates: Any) -> pd.DataFrame:
     >>> crosstab([0, 0, 1, 1], {"stage": ["I", "I", "I", "II"]}).to_numpy().tolist()
     [[2.0, 1.0], [0.0, 1.0]]
     """
-    frame = without_endpoints(pd.DataFrame(covariates)).reset_index(drop=True)
+    return tabulate(labels, sort_columns(pd.DataFrame(covariates)).ordinary)
+
+
+def tabulate(labels: ArrayLike, ordinary: pd.DataFrame) -> pd.DataFrame:
+    frame = with_missing(ordinary).reset_index(drop=True)
     names, clusters = numbered(labels, len(frame))
     rows: dict[tuple[str, str], Array] = {}
     for name, column in frame.select_dtypes(exclude=["datetime", "datetimetz"]).items():
@@ -114,78 +124,29 @@ def crosstab(labels: ArrayLike, covariates: Any) -> pd.DataFrame:
     return pd.DataFrame(list(rows.values()), index, pd.Index(names, name="cluster"), float)
 
 
-def is_finding(covariate: str, measure: str) -> bool:
-    """Whether, by its name, a covariate's link to the clusters is a result and no warning."""
-    name = covariate.lower()
-    return measure == LOG_RANK or bool(_BIOLOGICAL.search(name) and not _TECHNICAL.search(name))
-
-
-def without_endpoints(frame: pd.DataFrame) -> pd.DataFrame:
-    named = [name for endpoint in find_endpoints(frame) for name in endpoint if name is not None]
-    return frame.drop(columns=named)
-
-
-def level_name(level: Any) -> str:
-    return f"{level:g}" if isinstance(level, float) else str(level)
-
-
-def _survival_row(
-    frame: pd.DataFrame, endpoint: Endpoint, clusters: Array
-) -> tuple[str, str, float, float, int]:
+def _survival_link(outcome: Outcome, clusters: Array, known: Survival | None) -> Link:
     """Its strength is the root of Cox and Snell's R^2, less what chance would give."""
-    time, event = endpoint
-    if event is None:
-        return str(time), "none: a survival time without a clear event", np.nan, np.nan, 0
-    name = f"{time} and {event}"
-    try:
-        times, events = as_times(frame[time], str(time)), as_events(frame[event], str(event))
-        found = survival(clusters, times, events)
-    except InputError as error:
-        return name, f"none: {error}", np.nan, np.nan, 0
-    n = int(found.table["size"].sum())
-    excess = np.maximum(found.statistic - (len(found.table) - 1), 0)
-    return name, LOG_RANK, float(np.sqrt(-np.expm1(-excess / n))), found.p_value, n
+    if clusters.max() >= MAX_CLUSTERS:
+        return Link("none: too many clusters")
+    rows = outcome.is_complete
+    found: Survival | LogRank
+    found = known or log_rank(clusters[rows], outcome.times[rows], outcome.events[rows])
+    if found.test is None:
+        return Link("none: no two clusters were at risk at an event")
+    excess = max(found.statistic - found.dof, 0)
+    strength = float(np.sqrt(-np.expm1(-excess / rows.sum())))
+    return Link(LOG_RANK, strength, found.test, found.p_value)
 
 
-def _measure(values: pd.Series, clusters: Array) -> tuple[str, float, float]:
+def _link(values: pd.Series, clusters: Array) -> Link:
     levels, distinct = pd.factorize(values)
     if len(distinct) < 2 or clusters.min() == clusters.max():
-        return "none: it or the clusters do not vary", np.nan, np.nan
+        return Link("none: it or the clusters do not vary")
     if is_continuous(values):
-        return "correlation ratio", *_rank_ratio(values.rank().to_numpy(float), clusters)
+        return numeric_link(values.rank().to_numpy(float), clusters)
     if len(distinct) > min(len(values) / 2, MAX_LEVELS):
-        return "none: too many levels", np.nan, np.nan
-    counts, _, _ = contingency(levels, clusters)
-    return "Cramér's V", *_cramers_v(counts)
-
-
-def is_continuous(values: pd.Series) -> bool:
-    if pd.api.types.is_datetime64_any_dtype(values):
-        return True
-    if not pd.api.types.is_numeric_dtype(values):
-        return False
-    distinct = values.dropna().drop_duplicates().to_numpy(float)
-    has_fractions = (distinct % 1 != 0).any()
-    return bool(has_fractions or len(distinct) > MAX_CODED_LEVELS)
-
-
-def _cramers_v(counts: Array) -> tuple[float, float]:
-    """With Bergsma's correction, without which many small groups look linked by chance."""
-    test = stats.chi2_contingency(counts, correction=False)
-    n = counts.sum()
-    phi_squared = np.maximum(test.statistic / n - test.dof / (n - 1), 0)
-    corrected_dofs = [size - 1 - (size - 1) ** 2 / float(n - 1) for size in counts.shape]
-    strength = np.sqrt(phi_squared / (min(corrected_dofs) + 1e-12))
-    return float(strength.clip(0, 1)), float(test.pvalue)
-
-
-def _rank_ratio(ranks: Array, clusters: Array) -> tuple[float, float]:
-    """The correlation ratio of the ranks, from the Kruskal-Wallis statistic less its null mean."""
-    groups = [group.to_numpy() for _, group in pd.Series(ranks).groupby(clusters)]
-    test = stats.kruskal(*groups)
-    excess = max(test.statistic - (len(groups) - 1), 0)
-    eta_squared = excess / max(len(ranks) - len(groups), 1)
-    return float(np.sqrt(eta_squared)), float(test.pvalue)
+        return Link("none: too many levels")
+    return categorical_link(contingency(levels, clusters)[0])
 
 
 def matched(covariates: Any, views: Views) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from io import BytesIO
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import matplotlib as mpl
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from viewfuse.progress import log
 from viewfuse.report import plots
 from viewfuse.report.findings import Findings
-from viewfuse.report.heat_maps import heat_map_height
+from viewfuse.report.heat_maps import heat_map_height, markers_by_view
 from viewfuse.report.kaplan_meier import survival_height
 from viewfuse.report.style import INK, EditableFigure
 
@@ -27,6 +28,8 @@ _LOOK: dict[Any, Any] = {
     "svg.hashsalt": "viewfuse",
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], INK),
 }
+# The page embeds the same SVG files that may also be written one by one.
+_DRAWN: WeakKeyDictionary[Findings, dict[str, dict[str, bytes]]] = WeakKeyDictionary()
 
 
 class _Plot(NamedTuple):
@@ -38,6 +41,13 @@ class _Plot(NamedTuple):
 
 def draw_figures(findings: Findings, form: str) -> dict[str, bytes]:
     """For each figure by name, its file as "pdf" or "svg"."""
+    drawn = _DRAWN.setdefault(findings, {})
+    if form not in drawn:
+        drawn[form] = _draw(findings, form)
+    return drawn[form]
+
+
+def _draw(findings: Findings, form: str) -> dict[str, bytes]:
     log.info("Drawing the figures")
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
@@ -53,12 +63,13 @@ def _plots(findings: Findings) -> Iterator[_Plot]:
     yield _Plot("graph", partial(plots.consensus_graph, model), 5.2, 4.0)
     yield _Plot("silhouettes", partial(plots.silhouettes, model), 5.2, 4.0)
     yield _Plot("variance", partial(plots.variance, findings.components), 5.2, 3.6)
-    if len(findings.markers):
+    if markers_by_view(model, findings.markers):
         given = model, views, findings.covariate_values
         yield _Plot("markers", partial(plots.heat_map, *given, table=findings.markers), 10.6, None)
     if (outcome := findings.survival) is not None:
         height = survival_height(len(outcome.table))
-        yield _Plot("survival", partial(plots.survival, outcome), 5.4, height)
+        curves = partial(plots.survival, outcome, bands=findings.survival_bands)
+        yield _Plot("survival", curves, 5.4, height)
     if model.k_choice_ is not None:
         yield _Plot("k", partial(plots.k_curve, model), 5.2, 4.0)
     if len(model.levels_) > 1:

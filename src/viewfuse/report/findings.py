@@ -1,7 +1,6 @@
 """Everything that is known about one fitted partition, gathered once for files and reports."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,25 +10,20 @@ import pandas as pd
 from viewfuse import metrics
 from viewfuse._runtime.types import Array
 from viewfuse.data import Views
-from viewfuse.errors import InputError
 from viewfuse.explanation.batches import BatchCheck, check_batches
 from viewfuse.explanation.components import Components, components
-from viewfuse.explanation.covariates import association, crosstab, matched
-from viewfuse.explanation.endpoints import find_endpoints, time_and_event
 from viewfuse.explanation.markers import markers
 from viewfuse.explanation.support import view_support
 from viewfuse.explanation.survival import Survival
-from viewfuse.explanation.survival import survival as compare_survival
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.fitted import fitted_views
+from viewfuse.report.clinical import compare_clinical
 from viewfuse.selection.comparison import Comparison
 from viewfuse.selection.search import Search
 from viewfuse.selection.stability import Resampling, resample
 
-PRESENCE = "which views a sample has"
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Findings:
     """The outcome of `explain`.
 
@@ -51,6 +45,8 @@ class Findings:
         If some samples lack a view, it also has a row for which views a sample has.
     crosstab : DataFrame or None, see `crosstab`
     survival : Survival or None, see `survival`
+    cautions : list of str
+        Why survival was not compared, and which covariates are features too.
     components : Components, see `components`
     scores : dict or None
         The six measures, if the data holds a truth.
@@ -70,6 +66,8 @@ class Findings:
     covariate_values: pd.DataFrame | None
     crosstab: pd.DataFrame | None
     survival: Survival | None
+    survival_bands: bool | None
+    cautions: list[str]
     components: Components
     search: Search | None = None
     comparison: Comparison | None = None
@@ -81,6 +79,9 @@ def explain(
     *,
     covariates: Any = None,
     survival: Any = None,
+    survival_covariates: Any = None,
+    survival_reference: Any = None,
+    survival_bands: bool | None = None,
     stability: bool = False,
     comparison: Comparison | None = None,
 ) -> Findings:
@@ -93,9 +94,16 @@ def explain(
         The data that the model was fitted on.
     covariates : DataFrame or dict of arrays, optional
         Matched on its index if both it and the views have IDs, and otherwise by position.
-    survival : DataFrame, or a pair of arrays, optional
-        The time and the event, matched in the same way. By default, the first such pair among the
-        covariates.
+    survival : DataFrame, pair of arrays or str, optional
+        The time and the event, matched in the same way; or their columns among the covariates, as
+        "TIME,EVENT", "TIME,EVENT=VALUE" or an endpoint such as "OS". By default the covariates'
+        endpoint, if they have just one.
+    survival_covariates : list of str, or DataFrame, optional
+        What a second Cox model adjusts for: columns of `survival` or `covariates`, or a table.
+    survival_reference : int, optional
+        The cluster that hazard ratios refer to.
+    survival_bands : bool, optional
+        Whether the report's curves have confidence bands; by default up to four curves do.
     stability : bool
         Also refit on ten subsamples.
     comparison : Comparison, optional
@@ -118,9 +126,9 @@ def explain(
         search, model = model, model.model
     views = fitted_views(model, X)
     settings = {"preparation": model.view_kinds_, "missing_values": model.missing_values}
-    values = None if covariates is None else matched(covariates, views)
-    links = _links(model.labels_, views, values)
-    outcome = _survival(model.labels_, views, survival, values)
+    clinical = compare_clinical(
+        model.labels_, views, covariates, survival, survival_covariates, survival_reference
+    )
     clusters = cluster_table(model.labels_, model.confidence_, model.n_clusters_)
     resampling = resample(model, views) if stability else None
     if resampling is not None:
@@ -140,15 +148,17 @@ def explain(
         clusters=clusters,
         by_view=by_view,
         markers=found,
-        covariates=links,
+        covariates=clinical.links,
         scores=truth_scores(views, model.labels_),
         levels=_level_table(model),
         level_markers=_level_markers(model, views, found, settings),
         batches=check_batches(model, views),
         resampling=resampling,
-        covariate_values=values,
-        crosstab=None if values is None else crosstab(model.labels_, values),
-        survival=outcome,
+        covariate_values=clinical.values,
+        crosstab=clinical.crosstab,
+        survival=clinical.survival,
+        survival_bands=survival_bands,
+        cautions=clinical.notes,
         components=components(model, views),
         search=search,
         comparison=comparison,
@@ -196,29 +206,3 @@ def _level_markers(
         for k, labels, coarser in _nestings(model)
     }
     return pd.concat(tables, names=["level"]).reset_index(level="level").reset_index(drop=True)
-
-
-def _links(labels: Array, views: Views, covariates: pd.DataFrame | None) -> pd.DataFrame | None:
-    tables = [] if covariates is None else [association(labels, covariates)]
-    if not views.present.all():
-        patterns = pd.DataFrame(views.present).groupby(list(range(len(views.names)))).ngroup()
-        tables.append(association(labels, {PRESENCE: patterns.astype("category")}))
-    return pd.concat(tables, ignore_index=True) if tables else None
-
-
-def _survival(
-    labels: Array, views: Views, given: Any, covariates: pd.DataFrame | None
-) -> Survival | None:
-    if given is not None:
-        columns = (
-            dict(zip(("time", "event"), given, strict=False))
-            if isinstance(given, tuple | list)
-            else given
-        )
-        return compare_survival(
-            labels, *time_and_event(matched(columns, views), "the survival table")
-        )
-    if covariates is not None and any(each.event for each in find_endpoints(covariates)):
-        with suppress(InputError):  # no one asked, and the table of covariates gives the reason
-            return compare_survival(labels, *time_and_event(covariates, "the covariates"))
-    return None

@@ -15,8 +15,10 @@ from viewfuse._runtime.types import Array, as_dense, stored_values
 from viewfuse.data import Views
 from viewfuse.data.sampling import stratified_rows
 from viewfuse.errors import InputError
-from viewfuse.explanation.covariates import is_continuous, level_name, matched, without_endpoints
+from viewfuse.explanation.covariates import matched
+from viewfuse.explanation.endpoints import sort_columns
 from viewfuse.explanation.markers import markers as find_markers
+from viewfuse.explanation.variables import is_continuous, level_name, with_missing
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.fitted import fitted_views
 from viewfuse.pipeline import apply
@@ -105,7 +107,7 @@ def markers(
     view_number = views.names.index(name)
     shown = shown_markers(_table(model, alone) if table is None else table, name)
     if shown.empty:
-        raise InputError(f"No feature of view {name!r} differs between clusters.")
+        raise InputError(f"No feature of view {name!r} marks a cluster.")
     rows = _shown_rows(model, views, alone.present[:, 0])
     panel = _panel(model, views, view_number, shown, rows)
 
@@ -162,13 +164,10 @@ def heat_map(
     table = _table(model, views) if table is None else table
     rows = _shown_rows(model, views, np.ones(len(views), bool))
     panels = [] if covariates is None else _tracks(matched(covariates, views), rows)
-    heaviest = np.sort(np.argsort(-model.view_weights_, kind="stable")[:MAX_VIEWS])
-    for view in heaviest:
-        shown = shown_markers(table, views.names[view], ALL_MARKER_ROWS // len(heaviest))
-        if len(shown):
-            panels.append(_panel(model, views, view, shown, rows))
+    for view, shown in markers_by_view(model, table).items():
+        panels.append(_panel(model, views, view, shown, rows))
     if not panels:
-        raise InputError("No feature differs between clusters.")
+        raise InputError("No feature marks a cluster.")
 
     names = [name for panel in panels for name in panel.names]
     height = heat_map_height(len(names) + len(panels))
@@ -188,6 +187,14 @@ def heat_map(
     ax.set_ylim(bottom, 0)
     cluster_strip(ax, model.labels_[rows], len(rows), 0.1 / height)
     return ax
+
+
+def markers_by_view(model: MultiViewClustering, table: pd.DataFrame) -> dict[int, pd.DataFrame]:
+    """The rows of `heat_map`, for those of the heaviest views that have markers."""
+    heaviest = np.sort(np.argsort(-model.view_weights_, kind="stable")[:MAX_VIEWS])
+    n_rows = ALL_MARKER_ROWS // len(heaviest)
+    shown = {view: shown_markers(table, model.view_names_[view], n_rows) for view in heaviest}
+    return {view: rows for view, rows in shown.items() if len(rows)}
 
 
 def shown_markers(table: pd.DataFrame, view: str, n_rows: int = MARKER_ROWS) -> pd.DataFrame:
@@ -241,7 +248,7 @@ def _panel(
 
 def _tracks(covariates: pd.DataFrame, rows: Array) -> list[_Panel]:
     tracks = []
-    for name, column in without_endpoints(covariates).iloc[rows].items():
+    for name, column in with_missing(sort_columns(covariates).ordinary.iloc[rows]).items():
         if pd.api.types.is_numeric_dtype(column) and is_continuous(column):
             values = column.to_numpy(float, na_value=np.nan)
             tracks.append(_Panel("", [name], values[None], {"cmap": "Purples"}, ""))

@@ -6,22 +6,26 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from viewfuse.explanation.log_rank import LOG_RANK
 from viewfuse.explanation.survival import Survival
 from viewfuse.report.style import NAME_LENGTH, PLAIN, axes, cluster_colours
 from viewfuse.report.wording import p_text, printable
 
 MAX_CURVES = 20  # bounds the rows of numbers
+MAX_BANDS = 4  # more of them hide each other
 MAX_MARKS = 500  # bounds the size of the file
 LINE_POINTS = 12
 
 
-def survival(outcome: Survival, *, ax: Axes | None = None) -> Axes:
+def survival(outcome: Survival, *, bands: bool | None = None, ax: Axes | None = None) -> Axes:
     """Kaplan-Meier curves of the first 20 clusters, with censored times marked.
 
     Parameters
     ----------
     outcome : Survival
         From `viewfuse.survival`, or `explain(...).survival`.
+    bands : bool, optional
+        Whether to shade the pointwise 95% confidence bands; by default for up to four curves.
     ax : matplotlib Axes, optional
         Where to draw; by default a new figure. The numbers at risk stand below it.
 
@@ -38,6 +42,7 @@ def survival(outcome: Survival, *, ax: Axes | None = None) -> Axes:
     """
     curves = list(outcome.curves.groupby("cluster", sort=False))[:MAX_CURVES]
     ax = axes(ax, 5.6, survival_height(len(curves)))
+    bands = len(curves) <= MAX_BANDS if bands is None else bands
     end = outcome.curves["time"].max() or 1
     ticks = [
         tick for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, end) if tick <= end
@@ -56,6 +61,12 @@ def survival(outcome: Survival, *, ax: Axes | None = None) -> Axes:
         colour = cluster_colours(outcome.table.index.get_loc(name))
         steps = curve[(curve["events"] > 0) | (curve["at_risk"] == curve["at_risk"].min())]
         ax.step([0, *steps["time"]], [1, *steps["survival"]], where="post", color=colour, lw=1.6)
+        if bands:
+            # Each limit holds until the next time, also where that one has none.
+            edges = np.repeat(steps["time"].to_numpy(), 2)[1:]
+            low, high = (np.repeat(steps[f"survival_{side}"], 2)[:-1] for side in ("low", "high"))
+            is_long = len(steps) > MAX_MARKS
+            ax.fill_between(edges, low, high, color=colour, alpha=0.15, lw=0, rasterized=is_long)
         marks = curve[curve["censored"] > 0]
         marks = marks[:: len(marks) // MAX_MARKS + 1]
         ax.plot(marks["time"], marks["survival"], "|", color=colour, markersize=5)
@@ -68,7 +79,7 @@ def survival(outcome: Survival, *, ax: Axes | None = None) -> Axes:
         at_risk = np.append(curve["at_risk"], 0)[np.searchsorted(curve["time"], ticks)]
         for tick, count in zip(ticks, at_risk, strict=True):
             write(str(count), tick, row, ha="center")
-    ax.set_title(f"log-rank {p_text(outcome.p_value)}", loc="right", size=9.5)
+    ax.set_title(f"{outcome.test or LOG_RANK} {p_text(outcome.p_value)}", loc="right", size=9.5)
     ax.set(xlabel="time", ylabel="survival probability", xticks=ticks)
     ax.set(xlim=(0, 1.02 * end), ylim=(0, 1.03))
     return ax

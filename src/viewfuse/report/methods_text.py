@@ -6,25 +6,22 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from viewfuse.cluster.n_clusters import KChoice
+from viewfuse.explanation.markers import MIN_EFFECT
+from viewfuse.explanation.permutation import MAX_DRAWS, is_monte_carlo
+from viewfuse.explanation.survival import Survival
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.report.findings import Findings
 from viewfuse.report.wording import counted, listed, printable
+from viewfuse.selection.entrants import own_parameters
 from viewfuse.selection.search import Search
+from viewfuse.selection.stability import MAX_REFIT_ROWS
 
 _PACKAGES = ("viewfuse", "numpy", "scipy", "scikit-learn", "numba")
 _NO_EFFECT = ("n_clusters", "device", "rescale", "random_state")  # or told in a sentence
-_KINDS = {
-    "counts": "sparse counts",
-    "abundances": "zero-rich counts",
-    "compositions": "compositional counts",
-    "skewed": "skewed values",
-    "mixed": "features in mixed units",
-    "binary": "binary values",
-    "continuous": "continuous values",
-    "reduced": "components or values on one scale",
-}
 
 
 def methods_text(fitted: MultiViewClustering | Search | Findings) -> str:
@@ -56,14 +53,12 @@ def methods_text(fitted: MultiViewClustering | Search | Findings) -> str:
         *([_tuning(search)] if isinstance(search, Search) else []),
         *(_statistics(findings) if findings else []),
     ]
-    used = versions(findings is not None and findings.survival is not None)
-    software = ", ".join(f"{name} {number}" for name, number in used.items())
+    software = listed([f"{name} {number}" for name, number in versions().items()])
     return " ".join([*sentences, f"The software was {software}."])
 
 
-def versions(has_survival: bool = False) -> dict[str, str]:
-    packages = (*_PACKAGES, "statsmodels") if has_survival else _PACKAGES
-    return {name: version(name) for name in packages} | {"python": platform.python_version()}
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in _PACKAGES} | {"python": platform.python_version()}
 
 
 def _preprocessing(model: MultiViewClustering) -> Iterator[str]:
@@ -75,10 +70,8 @@ def _preprocessing(model: MultiViewClustering) -> Iterator[str]:
         model.preparation_.items(), model.schema_.widths, strict=True
     ):
         kind, _, steps = description.partition(": ")
-        yield (
-            f"The view {printable(name)} ({counted(width, 'feature')}) was treated as "
-            f"{_KINDS.get(kind, kind)}; its preprocessing was: {steps}."
-        )
+        view = f"The view {printable(name)} ({counted(width, 'feature')}, read as {kind})"
+        yield f"{view} was prepared as follows: {steps}."
     yield "A missing value, if any, was replaced by its feature's mean (by 0 in sparse views)."
     if not is_loaded and (n_lacking := np.isnan(model.disagreement_).any(axis=1).sum()):
         yield f"For the {counted(n_lacking, 'sample')} without all views, " + (
@@ -116,21 +109,24 @@ def _clustering(model: MultiViewClustering) -> Iterator[str]:
             f"The model was learned from {len(model.sample_indices_):,} randomly drawn samples, "
             "and the others were assigned by a vote of their nearest neighbours."
         )
-    if (choice := model.k_choice_) is None:
-        yield "The number of clusters was set beforehand."
-    else:
-        outcome = "found" if choice.has_structure else "did not find"
-        yield (
-            f"The number of clusters was chosen from {min(choice.candidates)} to "
-            f"{max(choice.candidates)}, by the gap between the silhouette and that of a Gaussian "
-            "null reference, weighted by modularity and a leave-one-out silhouette. A Monte Carlo "
-            f"test against a unimodal null {outcome} evidence of clusters."
-        )
+    yield _number_of_clusters(model.k_choice_)
     if len(model.levels_) > 1:
         levels = listed(list(model.levels_))
         yield f"Nested levels of {levels} clusters were cut from an average-linkage tree."
-    settings = {name: v for name, v in model.get_params().items() if name not in _NO_EFFECT}
-    yield f"The random seed was {model.seed_}, and the parameters were {_assignments(settings)}."
+    settings = {name: v for name, v in own_parameters(model).items() if name not in _NO_EFFECT}
+    exceptions = f", except for {_assignments(settings)}" if settings else ""
+    yield f"The random seed was {model.seed_}, and parameters had their default values{exceptions}."
+
+
+def _number_of_clusters(choice: KChoice | None) -> str:
+    """The choice records its verdict and not which check gave it, so no test is named."""
+    if choice is None:
+        return "The number of clusters was set beforehand."
+    tried = f"{min(choice.candidates)} to {max(choice.candidates)}"
+    sentence = f"The number of clusters was chosen from {tried} by the package's default criterion"
+    if choice.has_structure:
+        return f"{sentence}."
+    return f"{sentence}, although the data showed no evidence of distinct groups."
 
 
 def _tuning(search: Search) -> str:
@@ -147,18 +143,65 @@ def _statistics(findings: Findings) -> Iterator[str]:
     if findings.scores and not (findings.search and findings.search.used_labels):
         yield "Known labels were used only for scoring."
     adjusted = ", after regressing out the batch" if findings.batches else ""
-    yield f"Markers were ranked by Glass's delta against all other samples{adjusted}."
+    yield (
+        "Features were ranked as markers of a cluster by Cohen's d against all other samples"
+        f"{adjusted}, and kept if |d| was at least {MIN_EFFECT} and passed a Bonferroni-corrected "
+        "t-test, used only as a filter."
+    )
     if findings.resampling is not None:
-        yield "Stability is the mean Jaccard index over ten refits on 80% of the samples."
-    if findings.crosstab is not None:
-        yield (
-            "Categorical covariates were compared by the chi-squared test and numeric ones by the "
-            "Kruskal-Wallis test, without correction for multiple testing."
-        )
+        is_capped = 0.8 * len(findings.views) > MAX_REFIT_ROWS
+        drawn = f"{MAX_REFIT_ROWS:,}" if is_capped else "80%"
+        yield f"Stability was the mean Jaccard index over ten refits on {drawn} of the samples."
+    if findings.covariates is not None:
+        yield from _covariate_tests(findings.covariates.dropna(subset="test"))
     if findings.survival is not None:
+        yield from _survival(findings.survival)
+    tests = [] if findings.covariates is None else list(findings.covariates["test"])
+    tests += [] if findings.survival is None else [findings.survival.test]
+    if any(map(is_monte_carlo, tests)):
         yield (
-            "Survival was estimated by the Kaplan-Meier method and compared by the log-rank test "
-            "over all clusters; hazard ratios are from a Cox model with Efron's handling of ties."
+            f"Permutation and Monte Carlo p-values were from up to {MAX_DRAWS:,} draws with "
+            "sequential stopping (Besag and Clifford, 1991), which limits how small they can be."
+        )
+
+
+def _covariate_tests(tested: pd.DataFrame) -> Iterator[str]:
+    uses = [
+        f"the {test} test for {listed(list(rows['covariate']), 80)}"
+        for test, rows in tested.groupby("test", sort=False)
+    ]
+    if uses:
+        yield f"Association with the clusters was assessed by {'; '.join(uses)}."
+    if len(tested) > 1:
+        yield f"These {len(tested)} p-values were adjusted by the Benjamini-Hochberg method."
+
+
+def _survival(found: Survival) -> Iterator[str]:
+    excluded = ""
+    if found.n_left_out:
+        excluded = f", after excluding {found.n_left_out:,} without a usable time or event"
+    yield (
+        f"Survival (time: {printable(found.time)}; event: {printable(found.event)}) was estimated "
+        f"by the Kaplan-Meier method in {counted(found.table['size'].sum(), 'sample')}{excluded}, "
+        "with pointwise 95% confidence intervals on the log-log scale."
+    )
+    if found.test is not None:
+        yield f"The clusters' curves were compared by the {found.test} test."
+    if found.ratio_test is not None:
+        yield (
+            f"Hazard ratios against cluster {found.reference} were estimated by a Cox model with "
+            f"Efron's handling of ties, with Wald 95% intervals and {found.ratio_test} tests that "
+            "were not corrected for multiple comparisons."
+        )
+    if (adjusted := found.adjusted) is not None:
+        tests = (
+            f", with {adjusted.ratio_test} tests of single terms and a likelihood-ratio test of "
+            "the clusters as a whole"
+        )
+        yield (
+            f"In the {counted(adjusted.n_samples, 'complete case')}, a multivariable Cox model "
+            f"adjusted for {listed(adjusted.covariates)}"
+            f"{'' if np.isnan(adjusted.p_value) else tests}."
         )
 
 

@@ -77,5 +77,8 @@ def _odd_view(names: tuple[str, ...], disagreement: Array) -> str:
     return " / ".join(wording.printable(names[view], 24) for view in odd)
 
 
-def _figure(value: float | None, form: str = ".2f") -> str:
+def _figure(value: float | str | None, form: str = ".2f") -> str:
+    """The summary has infinity as text."""
+    if value == "inf":
+        return "\N{INFINITY}"
     return "\N{EN DASH}" if value is None else format(value, form)

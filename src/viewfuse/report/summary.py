@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from viewfuse.data import Views
-from viewfuse.explanation.covariates import is_finding
+from viewfuse.explanation.log_rank import LOG_RANK
+from viewfuse.explanation.survival import Survival
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.report.describe import describe_views
 from viewfuse.report.findings import Findings
@@ -48,29 +49,22 @@ def full_summary(findings: Findings, title: str | None = None) -> dict[str, Any]
             "pac": resampling.pac,
             "chosen_k": None if resampling.chosen_k is None else resampling.chosen_k.to_dict(),
         },
+        "cautions": findings.cautions,
         "covariates": None
         if (links := findings.covariates) is None
-        else links.assign(is_finding=list(map(is_finding, links["covariate"], links["measure"]))),
+        else links.assign(is_survival=links["measure"] == LOG_RANK),
         "crosstab": None
         if (counts := findings.crosstab) is None
         else [
             {"covariate": name, "level": level, "by_cluster": values}
             for (name, level), values in zip(counts.index, counts.to_numpy(), strict=True)
         ],
-        "survival": None
-        if (outcome := findings.survival) is None
-        else {
-            "p_value": outcome.p_value,
-            "statistic": outcome.statistic,
-            "reference": outcome.reference,
-            "clusters": outcome.table.reset_index(),
-        },
+        "survival": None if findings.survival is None else _survival(findings.survival),
         "components": {
             "variance": findings.components.variance.to_dict("list"),
             "loadings": findings.components.loadings.groupby(["component", "view"]).head(3),
         },
         "methods": methods_text(findings),
-        "versions": versions(outcome is not None),
         "search": None
         if search is None
         else {
@@ -82,6 +76,20 @@ def full_summary(findings: Findings, title: str | None = None) -> dict[str, Any]
         "comparison": None if comparison is None else comparison.table.reset_index(),
     }
     return basic_summary(model, findings.views, clusters, findings.scores) | dict(_plain(more))
+
+
+def _survival(found: Survival) -> dict[str, Any]:
+    content = {
+        name: value for name, value in vars(found).items() if name not in ("table", "curves")
+    }
+    content["clusters"] = found.table.reset_index()
+    if (adjusted := found.adjusted) is not None:
+        tables = {
+            "clusters": adjusted.clusters.reset_index(),
+            "terms": adjusted.terms.reset_index(),
+        }
+        content["adjusted"] = vars(adjusted) | tables
+    return content
 
 
 def _graph_weights(model: MultiViewClustering, views: Views) -> dict[str, float]:

@@ -11,8 +11,7 @@ MEASURES = {
     "f_score": "F-score",
 }
 STRONG_LINK = 0.5  # tuned: the strength from which a covariate gets a caution
-SIGNIFICANT = 0.01  # and the p-value below which it does
-CONVENTIONAL = 0.05  # for the one test of survival
+SIGNIFICANT = 0.05  # for survival, and for a covariate after the correction for their number
 CONFOUNDED = 0.6  # tuned: Cramér's V between batch and cluster, after the correction
 UNSTABLE = 0.6  # tuned: the mean Jaccard index below which a cluster gets one
 MAX_LISTED = 8  # bounds the names in a sentence
@@ -34,8 +33,8 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
-def listed(items: list[Any]) -> str:
-    words = [printable(item, 40) for item in items[:MAX_LISTED]]
+def listed(items: list[Any], longest: int | None = 40) -> str:
+    words = [printable(item, longest) for item in items[:MAX_LISTED]]
     if len(items) > MAX_LISTED:
         words.append(f"{len(items) - MAX_LISTED} more")
     *first, last = words
@@ -100,23 +99,68 @@ def p_text(p_value: float | None) -> str:
 
 
 def associations(summary: Summary) -> list[str]:
-    """Links to survival and to clinical covariates, which are results."""
-    found = []
-    if outcome := summary["survival"]:
-        differs = outcome["p_value"] is not None and outcome["p_value"] < CONVENTIONAL
-        verdict = "Survival differs" if differs else "There is no evidence that survival differs"
-        found.append(f"{verdict} between the clusters (log-rank {p_text(outcome['p_value'])}).")
-    linked = [
-        f"{printable(row['covariate'], 20)} ({p_text(row['p_value'])})"
-        for row in summary["covariates"] or ()
-        if row["is_finding"]
-        and row["measure"] != "log-rank"
-        and row["strength"]
-        and row["p_value"] < SIGNIFICANT
-    ]
-    if linked:
-        found.append(f"The clusters are associated with {listed(linked)}.")
+    """Links to survival, and those to covariates that are too weak to explain the clusters."""
+    found = survival_findings(summary["survival"]) if summary["survival"] else []
+    if linked := [row for row in _linked(summary) if row["strength"] < STRONG_LINK]:
+        found.append(f"The clusters are associated with {_with_strengths(linked)}.")
     return found
+
+
+def survival_findings(survival: Summary) -> list[str]:
+    if survival["test"] is None:
+        found = ["Survival could not be compared: no two clusters were at risk at an event."]
+    else:
+        differs = survival["p_value"] < SIGNIFICANT
+        verdict = "Survival differs" if differs else "There is no evidence that survival differs"
+        test = f"{survival['test']} {p_text(survival['p_value'])}"
+        if survival["asymptotic_p_value"] != survival["p_value"]:
+            approximate = p_text(survival["asymptotic_p_value"])
+            test += f"; a cluster is too small to rely on the asymptotic {approximate}"
+        found = [f"{verdict} between the clusters ({test})."]
+    n_samples, n_events = (sum(row[n] for row in survival["clusters"]) for n in ("size", "events"))
+    found.append(
+        f"Time: {printable(survival['time'], 200)}. Event: {printable(survival['event'], 200)}. "
+        f"{counted(n_samples, 'sample')} with {counted(n_events, 'event')} analysed; "
+        f"{survival['n_left_out']:,} left out for lack of a usable time or event."
+    )
+    if adjusted := survival["adjusted"]:
+        found.append(_adjusted_finding(adjusted))
+    return found
+
+
+def _adjusted_finding(adjusted: Summary) -> str:
+    samples = (
+        f"{counted(adjusted['n_samples'], 'sample')}, {counted(adjusted['n_events'], 'event')}"
+    )
+    if not adjusted["has_enough_events"]:
+        verdict = "the clusters cannot be tested: there are under five events for each coefficient"
+    elif adjusted["p_value"] is None:
+        verdict = "the clusters cannot be tested: they do not vary beyond these covariates"
+    else:
+        differs = adjusted["p_value"] < SIGNIFICANT
+        verdict = "survival differs" if differs else "there is no evidence that survival differs"
+        verdict += f" between the clusters (likelihood-ratio {p_text(adjusted['p_value'])})"
+    return f"Adjusted for {listed(adjusted['covariates'])} ({samples}), {verdict}."
+
+
+def _linked(summary: Summary) -> list[Summary]:
+    """The covariates that the clusters follow by more than chance. Survival is told apart."""
+    return [
+        row
+        for row in summary["covariates"] or ()
+        if row["test"] and not row["is_survival"] and row["p_adjusted"] < SIGNIFICANT
+    ]
+
+
+def _with_strengths(rows: list[Summary]) -> str:
+    return listed(
+        [
+            f"{printable(row['covariate'], 40)} (strength {row['strength']:.2f}, "
+            f"adjusted {p_text(row['p_adjusted'])})"
+            for row in rows
+        ],
+        longest=None,
+    )
 
 
 def cautions(summary: Summary) -> list[str]:
@@ -128,18 +172,12 @@ def cautions(summary: Summary) -> list[str]:
             f"The {summary['n_clusters']} clusters are one way "
             "to split it, and are not evidence of distinct groups."
         )
-    followed = [
-        row["covariate"]
-        for row in summary["covariates"] or ()
-        if not row["is_finding"]
-        and (row["strength"] or 0) >= STRONG_LINK
-        and row["p_value"] < SIGNIFICANT
-    ]
-    if followed:
+    if followed := [row for row in _linked(summary) if row["strength"] >= STRONG_LINK]:
         found.append(
-            f"The clusters follow {listed(followed)} strongly. "
-            "If the cause is technical, as with batches, the clusters may be too."
+            f"The clusters strongly follow {_with_strengths(followed)}. That is a finding if it is "
+            "what you study. If it is a nuisance, the clusters may show little else."
         )
+    found += map(printable, summary["cautions"])
     if summary["batches"] and (summary["batches"]["after"] or 0) >= CONFOUNDED:
         found.append(
             "Batch and cluster are too confounded to separate. The clusters may be real groups "

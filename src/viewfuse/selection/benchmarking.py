@@ -75,8 +75,9 @@ def benchmark(
                 log.info("Running %s on %s with seed %d", label, name, seed)
                 found = _run(estimator, views, truth, seed)
                 rows.append({"dataset": name, "method": label, "seed": seed, **found})
-            if error := rows[-1].get("error"):
-                warnings.warn(f"{label} could not run on {name}. {error}", stacklevel=2)
+            if errors := [row["error"] for row in rows[-len(seeds) :] if "error" in row]:
+                some = f" with {len(errors)} of {len(seeds)} seeds" * (len(errors) < len(seeds))
+                warnings.warn(f"{label} could not run on {name}{some}. {errors[0]}", stacklevel=2)
     runs = pd.DataFrame(rows, columns=_COLUMNS)
     return runs if runs["error"].notna().any() else runs.drop(columns="error")
 
