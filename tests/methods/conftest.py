@@ -7,6 +7,7 @@ from viewfuse.methods import METHODS
 QUICK = {
     "mvdale-nmf": {"layers": (16, 8), "pretrain_iter": 30, "max_iter": 10},
     "mvcge": {"max_iter": 5},
+    "multi-nmf": {"tol": 1e-4, "max_iter": 3},
 }
 
 

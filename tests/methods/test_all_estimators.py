@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import viewfuse as vf
 from viewfuse.datasets import make_views
+from viewfuse.methods import MAIN_METHODS
 from viewfuse.preprocess.steps import ScaleColumns
 
 VIEWS = make_views(240, 4, (3, 20, 60), proportions=[4, 3, 2, 1], separation=2.5)
@@ -138,9 +139,11 @@ def test_each_view_is_scaled_once_in_a_fit_and_in_a_prediction(estimator, monkey
     calls, scale = [], ScaleColumns.__call__
     monkeypatch.setattr(ScaleColumns, "__call__", lambda *args: calls.append(1) or scale(*args))
     model = estimator(4).fit(VIEWS)
-    assert len(calls) == 3
+    # A baseline also scales as its authors do, which no prediction needs.
+    assert len(calls) == (3 if model.method_name in MAIN_METHODS else 6)
+    calls.clear()
     model.assign(VIEWS)
-    assert len(calls) == 6
+    assert len(calls) == 3
 
 
 def test_scores_compare_across_methods(model):

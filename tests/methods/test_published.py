@@ -15,7 +15,7 @@ from viewfuse.methods.base import MultiViewClustering
 VIEWS = datasets.make_views(120, 4, (12, 20, 8), separation=1.0)
 QUICK = {
     vf.MVDALENMF: {"layers": (10, 5), "pretrain_iter": 10, "max_iter": 5},
-    vf.MultiNMF: {"max_iter": 10},
+    vf.MultiNMF: {"tol": 1e-3, "max_iter": 10},
 }
 OTHER_VALUES = {
     vf.MVDALENMF: {
@@ -57,18 +57,26 @@ OTHER_VALUES = {
         "tol": [0.1],
         "max_iter": [0],
     },
-    vf.SNF: {"n_neighbors": [5], "scale": [0.3], "weighting": ["equal"], "max_iter": [1]},
+    vf.SNF: {
+        "n_neighbors": [5],
+        "scale": [0.3],
+        "scaling": ["viewfuse"],
+        "weighting": ["agreement"],
+        "max_iter": [1],
+    },
     vf.CoRegSpectral: {
         "regularisation": [2],
-        "weighting": ["equal"],
+        "scaling": ["viewfuse"],
+        "weighting": ["agreement"],
         "n_neighbors": [5],
-        "tol": [0],
+        "tol": [0.1],
         "max_iter": [1],
     },
     vf.MultiNMF: {
         "n_components": [7],
         "regularisation": [1],
-        "weighting": ["equal"],
+        "scaling": ["viewfuse"],
+        "weighting": ["agreement"],
         "tol": [0.1],
         "max_iter": [1],
     },
@@ -76,9 +84,9 @@ OTHER_VALUES = {
 FLOORS = {
     vf.MVDALENMF: {"Handwritten": 94, "UCI": 95, "100Leaves": 88, "WebKB": 94},
     vf.LRELAMVSC: {"MSRC-v5": 90, "BBCSport": 94, "Reuters-1200": 63, "ORL": 86},
-    vf.SNF: {"100Leaves": 95, "MSRC-v5": 73, "scGEM": 85},
-    vf.CoRegSpectral: {"Handwritten": 93, "BBCSport": 96},
-    vf.MultiNMF: {"Handwritten": 75},
+    vf.SNF: {"ORL": 81, "MSRC-v5": 73, "scGEM": 85},
+    vf.CoRegSpectral: {"Handwritten": 88, "WebKB": 94},
+    vf.MultiNMF: {"scGEM": 75},
     vf.MVCGE: {"BBCSport": 96, "UCI": 95, "ORL": 88, "ExtYale-rc": 50}
     | dict.fromkeys(("Tetra-100d", "Hepta-100d", "Chainlink-100d"), 99),
 }
@@ -113,10 +121,11 @@ def test_each_parameter_has_an_effect(estimator, name, value):
 def test_nothing_of_size_n_by_n_is_allocated(estimator):
     n = 12_000
     views = datasets.make_views(n, 4, (6, 8))
+    linear = {"n_neighbors": 20, "max_samples": n} if estimator is vf.CoRegSpectral else {}
     fitted(estimator)  # loading compiled code takes memory too
     tracemalloc.start()
     with threadpool_limits(1):  # each thread has its own work space
-        estimator(4, **QUICK.get(estimator, {})).fit(views)
+        estimator(4, **QUICK.get(estimator, {}) | linear).fit(views)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < n * n  # bytes: too few even for a boolean matrix

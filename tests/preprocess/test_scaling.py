@@ -47,7 +47,7 @@ def test_kinds_are_told_from_values_in_any_storage(kind):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_scaling_gives_unit_variance_whatever_the_storage_batch_or_unit(kind, method):
-    table, preset = EXAMPLES[kind], METHODS[method].preset or STANDARD
+    table, preset = EXAMPLES[kind], METHODS[method]().preset or STANDARD
     fitted = fit_scaling(table, Profile(kind, None), preset, "v")
     steps, scaled = fitted.steps, fitted.table
     assert scaled.dtype == np.float32

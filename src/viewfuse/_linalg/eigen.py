@@ -40,12 +40,14 @@ def leading_eigenpairs(
     *,
     radius: float | None = None,
     known: Array | None = None,
+    tolerance: float | None = None,
 ) -> tuple[Array, Array]:
     """The largest eigenvalues of a symmetric operator, descending, and their float32 vectors.
 
     This is Chebyshev-filtered subspace iteration. Working on a block, it finds repeated
     eigenvalues, which Lanczos misses. The operator is positive semi-definite, unless `radius`
     bounds its spectrum on both sides. `known` holds orthonormal eigenvectors to leave out.
+    The usual `tolerance` is loose: enough to cluster with, but not to reproduce another solver.
     """
 
     def deflated(block: Array) -> Array:
@@ -78,7 +80,7 @@ def leading_eigenpairs(
         errors = row_norms(residuals.T[:count])
         rounding = ROUNDING * np.abs(values).max()
         scales = np.minimum(np.abs(values[:count]), np.ptp(values))
-        if (errors <= TOLERANCE * scales + rounding).all():
+        if (errors <= (tolerance or TOLERANCE) * scales + rounding).all():
             break
         cutoff = max(values[-1], lowest + rounding)
         basis = _filter(times, basis, image, lowest, cutoff, top=radius or values[0])

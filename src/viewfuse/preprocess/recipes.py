@@ -40,3 +40,7 @@ def make_preset(usual: Recipe, **special: Recipe) -> Preset:
 
 STANDARD = make_preset(Recipe(columns="pareto"), intensities=Recipe("sqrt", "pareto"))
 NON_NEGATIVE = make_preset(Recipe(columns="range"))
+# For the baselines, whose authors treat every kind alike. A view's unit is removed in any case.
+UNSCALED: Preset = dict.fromkeys(KINDS, Recipe())
+Z_SCORES: Preset = dict.fromkeys(KINDS, Recipe(columns="standard"))
+SHIFTED: Preset = dict.fromkeys(KINDS, Recipe(columns="shift"))

@@ -80,8 +80,11 @@ def fit_scaling(table: Table, profile: Profile, preset: Preset, name: str) -> Sc
             f"View {name!r} has the same values for every sample that has it{caveat}, so it "
             "cannot tell samples apart. Leave it out."
         )
-    scaling = ScaleColumns(means, offsets, factors, MAX_SCALED_VALUE)
-    view.then(scaling, _COLUMN_TERMS.get(recipe.columns))
+    term = _COLUMN_TERMS.get(recipe.columns)
+    if recipe.columns == "shift":  # only the features that have negative values
+        offsets = np.minimum(offsets, 0)
+        term = term if offsets.any() else None
+    view.then(ScaleColumns(means, offsets, factors, MAX_SCALED_VALUE), term)
     if recipe.unit_rows:
         view.then(NormaliseRows(), "L2 normalisation")
         length = float(1 / np.sqrt(max(_total_variance(view.table), 1e-6)))

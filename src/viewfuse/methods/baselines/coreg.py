@@ -2,52 +2,63 @@
 
     J = sum_v tr(U_v' A_v U_v) + lambda_v tr(U_v U_v' U* U*'),    U_v' U_v = U*' U* = I
 
-A_v is the normalised graph of view v. lambda_v is lambda times the view's weight, against an
+A_v is the normalised kernel of view v. lambda_v is lambda times the view's weight, against an
 equal share. J is maximised.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from viewfuse._linalg.dense import descending_eigh, polar, unit_rows
+from viewfuse._linalg.dense import TINY, descending_eigh, unit_rows
+from viewfuse._linalg.distances import all_squared_distances
+from viewfuse._linalg.eigen import leading_eigenpairs
 from viewfuse._linalg.products import gram, project
 from viewfuse._runtime.threads import in_parallel
-from viewfuse._runtime.types import Array, Sparse, Table
+from viewfuse._runtime.types import Array, Table
 from viewfuse.cluster.kmeans import kmeans
 from viewfuse.cluster.spectral import spectral_embedding
+from viewfuse.data import Views
 from viewfuse.graph.affinity import adaptive_graph, normalised
 from viewfuse.graph.neighbours import neighbours
 from viewfuse.methods.base import MultiViewClustering
+from viewfuse.methods.baselines.baseline import EXACT, SHARED_RULES, Baseline
+from viewfuse.methods.demands import MAX_PAIRED_SAMPLES
 from viewfuse.methods.docstrings import with_fragments
 from viewfuse.methods.parameters import Grid, Rule, number, one_of, whole
 from viewfuse.methods.training import Learned, Training
-from viewfuse.preprocess.recipes import STANDARD, Preset
-from viewfuse.preprocess.weights import equal_weights
+from viewfuse.preprocess.recipes import STANDARD, UNSCALED, Preset
 from viewfuse.progress import steps
 
-POWER_STEPS = 4  # tuned: for each U_v in each round, from where the last round left it
+MAX_EXPONENT = 30  # smaller affinities would be subnormal once normalised, and slow
 
 
 @with_fragments
 @dataclass(eq=False, repr=False, kw_only=True)
-class CoRegSpectral(MultiViewClustering):
-    """Co-regularised spectral clustering, in its centroid form, on kNN graphs.
+class CoRegSpectral(Baseline, MultiViewClustering):  # type: ignore[misc]  # `preset` is a property
+    """Co-regularised spectral clustering, in its centroid form.
+
+    Its kernels are quadratic in the samples, so `max_samples` is 10,000 unless it is set.
 
     Parameters
     ----------
     {n_clusters}
-    regularisation : float, default 0.1
+    regularisation : float, default 0.5
         lambda: how strongly each view's embedding is drawn to the centroid.
-    n_neighbors : int, default 20
-        The size of a neighbourhood in each view's graph.
-    weighting : {"agreement", "equal"}, default "agreement"
-        Weigh the views as `ViewFuse` does, or alike as the paper does.
-    tol : float, default 1e-3
+    n_neighbors : int, optional
+        Use kNN graphs with so many neighbours, in place of the authors' full Gaussian kernels.
+        Time and memory are then linear in the samples.
+    scaling : {"paper", "viewfuse"}, default "paper"
+        The authors do not scale. With "viewfuse", or any `preparation` but "auto",
+        each view gets the transform that it needs.
+    weighting : {"equal", "agreement"}, default "equal"
+        Weigh the views alike, as the authors do, or as `ViewFuse` does.
+    tol : float, default 0
         Stop when the objective changes by less than this share.
-    max_iter : int, default 10
+    max_iter : int, default 5
         Stop after this many rounds.
     {common parameters}
 
@@ -70,78 +81,116 @@ class CoRegSpectral(MultiViewClustering):
     (300, 4)
     """
 
-    regularisation: float = 0.1
-    n_neighbors: int = 20
-    weighting: str = "agreement"
-    tol: float = 1e-3
-    max_iter: int = 10
+    regularisation: float = 0.5
+    n_neighbors: int | None = None
+    scaling: str = "paper"
+    weighting: str = "equal"
+    tol: float = 0.0
+    max_iter: int = 5
+    max_samples: int = MAX_PAIRED_SAMPLES
 
     method_name: ClassVar[str] = "coreg-spectral"
     algorithm: ClassVar[str] = (
-        "centroid-based co-regularised spectral clustering (Kumar et al., 2011) of the views' kNN"
-        " graphs"
+        "centroid-based co-regularised spectral clustering (Kumar et al., 2011)"
     )
-    preset: ClassVar[Preset] = STANDARD
-    _rules: ClassVar[dict[str, Rule]] = {
+    presets: ClassVar[dict[str, Preset]] = {"paper": UNSCALED, "viewfuse": STANDARD}
+    _rules: ClassVar[dict[str, Rule]] = SHARED_RULES | {
         "regularisation": number(0, ends="()"),
-        "n_neighbors": whole(1, 200),
+        "n_neighbors": whole(1, 200) | one_of(None),
         "tol": number(0),
-        "weighting": one_of("agreement", "equal"),
         "max_iter": whole(1),
     }
 
     @staticmethod
     def default_grid(k: int) -> Grid:
-        return {"regularisation": (0.02, 0.1, 0.5, 2.0), "n_neighbors": (10, 20, 40)}
+        return {"regularisation": (0.02, 0.1, 0.5, 2.0), "n_neighbors": (None, 10, 20, 40)}
+
+    def _check_views(self, views: Views) -> None:
+        if self.n_neighbors is None:
+            self._check_pairs_fit(views, "Set n_neighbors")
 
     def _learn(self, training: Training) -> Learned:
-        points = training.joint.scores
-
-        def start(table: Table) -> tuple[Sparse, Array]:
-            graph = adaptive_graph(*neighbours(table, self.n_neighbors + 1))
-            _, vectors = spectral_embedding(graph, training.k, points, training.rng())
-            return normalised(graph)[0], vectors
-
-        graphs, embeddings = zip(*in_parallel(start, training.scaled_views.tables), strict=True)
-        is_equal = self.weighting == "equal"
-        weights = equal_weights(len(graphs)) if is_equal else training.joint.weights
-        lambdas = (self.regularisation * len(graphs) * weights).tolist()
-        centroid, objective = co_regularise(graphs, embeddings, lambdas, self.tol, self.max_iter)
+        tables, k, count = training.scaled_views.tables, training.k, self.n_neighbors
+        if count is None:
+            spectra = in_parallel(lambda t: kernel_spectrum(t, k, training.rng()), tables)
+        else:
+            points = training.joint.scores
+            spectra = in_parallel(
+                lambda t: graph_spectrum(t, k, count, points, training.rng()), tables
+            )
+        weights = self._view_weights(training)
+        lambdas = (self.regularisation * len(tables) * weights).tolist()
+        centroid, objective = co_regularise(
+            spectra, lambdas, self.tol, self.max_iter, training.seed
+        )
         self.objective_ = np.array(objective)
         self.n_iter_ = len(objective)
         embedding = unit_rows(centroid)
-        labels = kmeans(embedding, training.k, training.rng())
-        return Learned(labels, embedding, weights)
+        return Learned(kmeans(embedding, k, training.rng()), embedding, weights)
+
+
+class Spectrum(NamedTuple):
+    """A_v, and its leading eigenvectors."""
+
+    affinity: Table
+    vectors: Array
+
+
+def kernel_spectrum(table: Table, k: int, rng: np.random.Generator) -> Spectrum:
+    """For the kernel exp(-d^2 / 2s^2), where s is the median distance."""
+    kernel = all_squared_distances(table)
+    variance = np.median(kernel) or kernel.mean()  # in coarse data, most rows may be equal
+    kernel *= np.float32(-0.5 / (variance + TINY))
+    np.exp(kernel.clip(-MAX_EXPONENT, out=kernel), out=kernel)
+    root_degrees = np.sqrt(kernel.sum(axis=1, keepdims=True))
+    kernel /= root_degrees
+    kernel /= root_degrees.T
+
+    # The first eigenvector is known. It dwarfs the others, which converge once it is gone.
+    first = root_degrees / np.linalg.norm(root_degrees)
+    if k == 1:
+        return Spectrum(kernel, first)
+
+    def times(block: Array) -> Array:
+        return np.asarray(project(kernel, block) - first @ gram(first, block))
+
+    _, others = leading_eigenpairs(times, len(kernel), k - 1, rng, known=first, tolerance=EXACT)
+    return Spectrum(kernel, np.hstack([first, others]))
+
+
+def graph_spectrum(
+    table: Table, k: int, count: int, points: Array, rng: np.random.Generator
+) -> Spectrum:
+    """For a kNN graph. If it has more than k components, those nearest in `points` are merged."""
+    graph = adaptive_graph(*neighbours(table, count + 1))
+    return Spectrum(normalised(graph)[0], spectral_embedding(graph, k, points, rng)[1])
 
 
 def co_regularise(
-    graphs: Sequence[Sparse],
-    embeddings: Sequence[Array],
-    lambdas: list[float],
-    tol: float,
-    max_iter: int,
+    spectra: Sequence[Spectrum], lambdas: list[float], tol: float, max_iter: int, seed: int
 ) -> tuple[Array, list[float]]:
-    """Update each U_v and then U*, in turn. Returns U*, and J after each round."""
-    centroid = _centroid(embeddings, lambdas)
+    """Update U* and then each U_v, in turn. Returns U*, and J after each round."""
+    embeddings: Sequence[Array] = [spectrum.vectors for spectrum in spectra]
     objective: list[float] = []
 
-    def update(view: int) -> Array:
-        """Power steps on A_v + I + lambda_v U* U*'. It is semi-definite, so each one raises J."""
-        vectors = embeddings[view]
-        for _ in range(POWER_STEPS):
-            pull = project(centroid, lambdas[view] * gram(centroid, vectors))
-            vectors = polar(project(graphs[view], vectors) + vectors + pull)
-        return vectors
+    def update(view: int) -> tuple[Array, Array]:
+        """The leading eigenpairs of A_v + lambda_v U* U*'."""
+        affinity = spectra[view].affinity
 
-    def own_terms(graph: Sparse, vectors: Array, weight: float) -> float:
-        smoothness = np.sum(vectors * project(graph, vectors), dtype=float)
-        return float(smoothness + weight * np.square(gram(vectors, centroid)).sum(dtype=float))
+        def times(block: Array) -> Array:
+            pull = project(centroid, lambdas[view] * gram(centroid, block))
+            return np.asarray(project(affinity, block) + pull)
+
+        radius = 1 + lambdas[view] if sparse.issparse(affinity) else None  # a kernel is definite
+        rng = np.random.default_rng(seed)
+        n, k = centroid.shape
+        return leading_eigenpairs(times, n, k, rng, radius=radius, tolerance=EXACT)
 
     for _ in steps("Round", max_iter):
-        embeddings = in_parallel(update, range(len(graphs)))
         centroid = _centroid(embeddings, lambdas)
-        objective.append(sum(map(own_terms, graphs, embeddings, lambdas)))
-        if len(objective) > 1 and objective[-1] - objective[-2] <= tol * abs(objective[-1]):
+        eigenvalues, embeddings = zip(*in_parallel(update, range(len(spectra))), strict=True)
+        objective.append(float(np.sum(eigenvalues)))
+        if len(objective) > 1 and abs(objective[-1] - objective[-2]) < tol * abs(objective[-1]):
             break
     return centroid, objective
 

@@ -8,37 +8,41 @@ lambda_v is lambda times the view's weight, against an equal share.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from viewfuse._linalg.dense import TINY, descending_eigh
-from viewfuse._linalg.nonnegative import joined, multiply, starting_factors
+from viewfuse._linalg.dense import TINY
 from viewfuse._linalg.products import gram, project, squared_norms
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Table
 from viewfuse.cluster.kmeans import kmeans
 from viewfuse.methods.base import MultiViewClustering
+from viewfuse.methods.baselines.baseline import SHARED_RULES, Baseline
 from viewfuse.methods.demands import check_non_negative
 from viewfuse.methods.docstrings import with_fragments
-from viewfuse.methods.encoding import compared_views, encoding_stages
 from viewfuse.methods.parameters import Grid, Rule, number, one_of, whole
 from viewfuse.methods.training import Learned, Training
-from viewfuse.pipeline import Pipeline, for_each, stage
-from viewfuse.preprocess.imputation import WeightedMean
-from viewfuse.preprocess.recipes import NON_NEGATIVE, Preset
-from viewfuse.preprocess.steps import Linear
-from viewfuse.preprocess.weights import agreement_weights, equal_weights
+from viewfuse.preprocess.recipes import NON_NEGATIVE, SHIFTED, Preset
 from viewfuse.progress import steps
 
-MIN_SINGULAR_VALUE = 1e-4  # derived: against the largest; smaller ones are rounding in float32
-INNER_ROUNDS = 5  # tuned: updates of each view between two of the consensus
+# The authors'.
+STARTING_PASSES = 3  # over all views
+MAX_UPDATES = 200  # of one view at a time
+
+# How far an entry has sunk decides when it can rise again, and so which optimum is found. Hence
+# the factors are float64, and their floor only keeps products of three from being subnormal.
+FLOOR = 1e-100
+UPDATES_PER_TEST = 10  # of convergence: the gain of a single one can be lost in rounding
 
 
 @with_fragments
 @dataclass(eq=False, repr=False, kw_only=True)
-class MultiNMF(MultiViewClustering):
+class MultiNMF(Baseline, MultiViewClustering):  # type: ignore[misc]  # `preset` is a property
     """Multi-view clustering by joint non-negative matrix factorisation.
+
+    A feature with negative values is shifted to a minimum of 0. The updates are many, so
+    `max_samples` is 10,000 unless it is set.
 
     Parameters
     ----------
@@ -47,11 +51,15 @@ class MultiNMF(MultiViewClustering):
         The width of the factors; by default the number of clusters.
     regularisation : float, default 0.01
         lambda: how strongly each view's coefficients are drawn to the consensus.
-    weighting : {"agreement", "equal"}, default "agreement"
-        Weigh the views as `ViewFuse` does, or alike as the paper does.
-    tol : float, default 1e-4
-        Stop when the objective changes by less than this share.
-    max_iter : int, default 80
+    scaling : {"paper", "viewfuse"}, default "paper"
+        The authors do not scale. With "viewfuse", or any `preparation` but "auto",
+        each view gets the transform that it needs.
+    weighting : {"equal", "agreement"}, default "equal"
+        Weigh the views alike, as the authors do, or as `ViewFuse` does.
+    tol : float, default 1e-6
+        Stop when ten updates of a view, or a round, lower the objective by less than this share.
+        1e-4 is about twice as quick, but may end in another clustering than the authors'.
+    max_iter : int, default 30
         Stop after this many updates of the consensus.
     {common parameters}
 
@@ -80,21 +88,22 @@ class MultiNMF(MultiViewClustering):
 
     n_components: int | None = None
     regularisation: float = 0.01
-    weighting: str = "agreement"
-    tol: float = 1e-4
-    max_iter: int = 80
+    scaling: str = "paper"
+    weighting: str = "equal"
+    tol: float = 1e-6
+    max_iter: int = 30
+    max_samples: int = 10_000
 
     method_name: ClassVar[str] = "multi-nmf"
     algorithm: ClassVar[str] = (
         "joint non-negative matrix factorisation (Liu et al., 2013) with k-means on the consensus"
         " coefficients"
     )
-    preset: ClassVar[Preset] = NON_NEGATIVE
-    _rules: ClassVar[dict[str, Rule]] = {
+    presets: ClassVar[dict[str, Preset]] = {"paper": SHIFTED, "viewfuse": NON_NEGATIVE}
+    _rules: ClassVar[dict[str, Rule]] = SHARED_RULES | {
         "n_components": whole(1, 4096) | one_of(None),
         "regularisation": number(0, ends="()"),
         "tol": number(0),
-        "weighting": one_of("agreement", "equal"),
         "max_iter": whole(1),
     }
 
@@ -105,97 +114,120 @@ class MultiNMF(MultiViewClustering):
     def _learn(self, training: Training) -> Learned:
         scaled = training.scaled_views.tables
         check_non_negative(scaled, training.sample.views.names)
-        # The paper's total is 1. Any other only scales J, and this one suits float32.
-        tables = [table * np.float32(table.shape[0] / table.sum()) for table in scaled]
-        compared = compared_views(training)
-        weights = equal_weights(len(tables))
-        if self.weighting == "agreement":
-            weights = agreement_weights(compared.tables, compared.tendency)
-        # One start for all views, so that a column means the same in each.
-        size = self.n_components or training.k
-        weighted = [t * np.float32(w**0.5) for t, w in zip(scaled, weights, strict=True)]
-        basis, start = starting_factors(joined(weighted), size, "nndsvd", training.rng())
-        start *= basis.sum(axis=0)
-        start /= start.sum(axis=1).mean()
-        bases = np.split(basis, np.cumsum([table.shape[1] for table in tables[:-1]]))
-        factors = [(own / own.sum(axis=0), start.copy()) for own in bases]
-
-        lambdas = (self.regularisation * len(tables) * weights).tolist()
+        tables = list(map(with_common_total, scaled))
+        # The start depends on the order of the views, so they take one of their own: widest first.
+        order = np.lexsort([list(map(_energy, tables)), [-table.shape[1] for table in tables]])
+        tables = [tables[view] for view in order]
+        weights = self._view_weights(training)
+        lambdas = (self.regularisation * len(tables) * weights[order]).tolist()
+        factors = start(tables, self.n_components or training.k, self.tol, training.rng())
         consensus, objective = factorise(tables, factors, lambdas, self.tol, self.max_iter)
+        consensus = _single(consensus)
         self.consensus_ = training.sample.in_given_order(consensus)
-        self.bases_ = [basis for basis, _ in factors]
+        self.bases_ = [_single(factors[position].basis) for position in np.argsort(order)]
         self.objective_ = np.array(objective)
         self.n_iter_ = len(objective)
-        points = consensus @ _metric(self.bases_, weights)
-        points /= np.sqrt(points.var(axis=0).sum() + TINY)
-        labels = kmeans(points, training.k, training.rng())
-        encoders = [_encoder(*view, points) for view in zip(scaled, self.bases_, strict=True)]
-        stages = encoding_stages(training, encoders, weights, compared, weights)
-        # So few factors cannot show a novel sample, but the space of the disagreement can.
-        axes = Pipeline(stages).step_for("disagreement").axes
-        placed = [f"{name}/placed" for name in training.inputs]
-        stages += for_each(map(Linear, axes), compared.names, placed)
-        stages.append(stage(WeightedMean(weights), ["present", *placed], "placed"))
-        return Learned(labels, stages, weights, other_embeddings=["placed"])
+        return Learned(kmeans(consensus, training.k, training.rng()), consensus, weights)
 
 
-def _metric(bases: Sequence[Array], weights: Array) -> Array:
-    """A map of V* after which distances are those between the rebuilt samples. Bases overlap."""
-    overlaps = [gram(basis) / np.square(basis).sum() for basis in bases]
-    values, axes = descending_eigh(np.average(overlaps, axis=0, weights=weights))
-    return np.asarray(axes * np.sqrt(values.clip(0)), np.float32)
+class Factors(NamedTuple):
+    """U and V. The columns of U are kept at a sum of 1, so Q is I."""
+
+    basis: Array
+    coefficients: Array
 
 
-def _encoder(table: Table, basis: Array, points: Array) -> Array:
-    """From a view to the least-squares estimate of the clustered points, by way of X U."""
-    mixing = np.linalg.lstsq(project(table, basis), points, rcond=MIN_SINGULAR_VALUE)[0]
-    return np.asarray(basis @ mixing, np.float32)
+def with_common_total(table: Table) -> Table:
+    """The paper's total is 1. Any other only scales J, and 1 for each row suits float32."""
+    return table * np.float32(table.shape[0] / table.sum())
+
+
+def start(
+    tables: Sequence[Table], size: int, tol: float, rng: np.random.Generator
+) -> list[Factors]:
+    """A plain NMF of each view in turn, from a random basis and the last view's coefficients."""
+    coefficients = rng.random((tables[0].shape[0], size))
+    for _ in steps("Start", STARTING_PASSES):
+        factors = []
+        for table in tables:
+            basis = rng.random((table.shape[1], size))
+            coefficients = coefficients.copy()
+            factors.append(Factors(basis / basis.sum(axis=0), coefficients))
+            _fit_view(table, factors[-1], coefficients, 0, tol)
+    return factors
 
 
 def factorise(
     tables: Sequence[Table],
-    factors: Sequence[tuple[Array, Array]],
+    factors: Sequence[Factors],
     lambdas: list[float],
     tol: float,
     max_iter: int,
 ) -> tuple[Array, list[float]]:
-    """Update each view's (U, V) in place, and then V*. Returns V*, and J after each round."""
-    coefficients = [own for _, own in factors]
-
-    def weighted_mean() -> Array:
-        return np.asarray(sum(map(np.multiply, lambdas, coefficients)) / sum(lambdas))
-
-    consensus = weighted_mean()
-    energy = sum(squared_norms(table).sum(dtype=float) for table in tables)
+    """Fit each view's factors in place, and then V*. Returns V*, and J after each round."""
+    coefficients = [own.coefficients for own in factors]
+    consensus = coefficients[0].copy()
     objective: list[float] = []
 
-    def update(view: int) -> float:
-        return _update_view(tables[view], *factors[view], consensus, lambdas[view])
+    def fit(view: int) -> float:
+        return _fit_view(tables[view], factors[view], consensus, lambdas[view], tol)
 
     for _ in steps("Round", max_iter):
-        misfit = energy + sum(in_parallel(update, range(len(tables))))
-        consensus = weighted_mean()
-        spreads = [squared_norms(own - consensus).sum(dtype=float) for own in coefficients]
+        misfit = sum(in_parallel(fit, range(len(tables))))
+        consensus = np.average(coefficients, 0, lambdas)
+        spreads = [_energy(own - consensus) for own in coefficients]
         objective.append(float(misfit + np.dot(lambdas, spreads)))
-        if len(objective) > 1 and objective[-2] - objective[-1] <= tol * objective[-1]:
+        if _has_converged(objective, tol):
             break
     return consensus, objective
 
 
-def _update_view(
-    table: Table, basis: Array, coefficients: Array, consensus: Array, weight: float
-) -> float:
-    """Returns |X - V U'|^2 - |X|^2. The columns of U are kept at a sum of 1, so Q is I."""
-    for _ in range(INNER_ROUNDS):
-        overlaps = gram(coefficients)
-        numerator = gram(table, coefficients) + weight * (coefficients * consensus).sum(axis=0)
-        multiply(basis, numerator, basis @ overlaps + weight * np.diag(overlaps))
-        sums = basis.sum(axis=0)
-        basis /= sums
-        coefficients *= sums
+def _fit_view(table: Table, factors: Factors, consensus: Array, weight: float, tol: float) -> float:
+    """Update until the view's part of J settles. Returns |X - V U'|^2."""
+    basis, coefficients = factors
+    energy = _energy(table)
+    costs: list[float] = []
+    for _ in range(MAX_UPDATES // UPDATES_PER_TEST):
+        for _ in range(UPDATES_PER_TEST):
+            _update(table, factors, consensus, weight)
+        rebuilt = np.sum(gram(basis) * gram(coefficients))
+        shared = np.sum(coefficients * project(table, _single(basis)))
+        misfit = max(float(energy - 2 * shared + rebuilt), 0)
+        costs.append(misfit + weight * _energy(coefficients - consensus))
+        if _has_converged(costs, tol):
+            break
+    return misfit
 
-        encoded = project(table, basis)
-        denominator = coefficients @ gram(basis) + weight * coefficients
-        multiply(coefficients, encoded + weight * consensus, denominator)
-    fit = np.sum(gram(basis) * gram(coefficients), dtype=float)
-    return float(fit - 2 * np.sum(coefficients * encoded, dtype=float))
+
+def _update(table: Table, factors: Factors, consensus: Array, weight: float) -> None:
+    """The multiplicative rules for V and for U; then V takes over the sums of U's columns."""
+    basis, coefficients = factors
+    numerator = project(table, _single(basis)) + weight * consensus
+    _multiply(coefficients, numerator, coefficients @ (basis.T @ basis) + weight * coefficients)
+
+    overlaps = coefficients.T @ coefficients
+    pull = weight * np.einsum("ij,ij->j", coefficients, consensus)
+    numerator = gram(table, _single(coefficients)) + pull
+    _multiply(basis, numerator, basis @ overlaps + weight * overlaps.diagonal())
+    sums = np.einsum("ij->j", basis)
+    basis /= sums
+    coefficients *= sums
+
+
+def _multiply(factor: Array, numerator: Array, denominator: Array) -> None:
+    denominator += TINY
+    factor *= np.divide(numerator, denominator, out=denominator)
+    np.maximum(factor, FLOOR, out=factor)
+
+
+def _single(factor: Array) -> Array:
+    """For the products with a view, which take most of the time."""
+    return np.maximum(factor, TINY**0.5).astype(np.float32)
+
+
+def _energy(table: Table) -> float:
+    return float(squared_norms(table).sum(dtype=float))
+
+
+def _has_converged(costs: list[float], tol: float) -> bool:
+    return len(costs) > 1 and abs(costs[-2] - costs[-1]) < tol * costs[-1]

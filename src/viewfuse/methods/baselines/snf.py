@@ -1,8 +1,9 @@
 """Similarity network fusion: each view's network diffuses through its own strongest links.
 
-    P_v <- S_v (the weighted mean of P_u over u != v) S_v'
+    P_v <- S_v (the mean of P_u over u != v) S_v'
 
-P_v holds all affinities of view v, and S_v only those to each sample's nearest neighbours.
+P_v holds all affinities of view v, and S_v only each sample's strongest. The details are those of
+the authors' R package, SNFtool.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from viewfuse._linalg.dense import TINY, unit_rows
+from viewfuse._linalg.dense import TINY, polar, unit_rows
 from viewfuse._linalg.distances import all_squared_distances
 from viewfuse._linalg.eigen import leading_eigenpairs
 from viewfuse._linalg.products import project
@@ -20,28 +21,29 @@ from viewfuse._linalg.top_k import largest
 from viewfuse._runtime.rows import map_rows
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse, Table
-from viewfuse.cluster.spectral import discretised
 from viewfuse.data import Views
-from viewfuse.errors import InputError
 from viewfuse.graph.affinity import from_lists, symmetric
 from viewfuse.methods.base import MultiViewClustering
-from viewfuse.methods.demands import MAX_PAIRED_SAMPLES, check_pairs_fit
+from viewfuse.methods.baselines.baseline import EXACT, SHARED_RULES, Baseline
 from viewfuse.methods.docstrings import with_fragments
-from viewfuse.methods.parameters import Grid, Rule, number, one_of, whole
+from viewfuse.methods.parameters import Grid, Rule, number, whole
 from viewfuse.methods.training import Learned, Training
+from viewfuse.pipeline import view_inputs
 from viewfuse.preprocess.joint import MIN_COMPONENTS
-from viewfuse.preprocess.recipes import STANDARD, Preset
-from viewfuse.preprocess.weights import equal_weights
+from viewfuse.preprocess.recipes import STANDARD, Z_SCORES, Preset
 from viewfuse.progress import steps
 
+COMPONENTS_PER_CLUSTER = 4  # tuned
 BLOCK_ROWS = 64  # tuned: so many columns of a network stay in the cache
 MIXED_ROWS = 16  # tuned: so many rows of all networks do
 MAX_EXPONENT = 30  # smaller affinities would be subnormal after a few products, and slow
+MIN_WIDTH = 1e-12  # of the kernel between copies of one row
+ROTATIONS = 20  # the authors'
 
 
 @with_fragments
 @dataclass(eq=False, repr=False, kw_only=True)
-class SNF(MultiViewClustering):
+class SNF(Baseline, MultiViewClustering):  # type: ignore[misc]  # `preset` is a property
     """Similarity network fusion, followed by spectral clustering.
 
     Time and memory are quadratic in the samples, so it refuses to learn from more than 10,000.
@@ -53,8 +55,11 @@ class SNF(MultiViewClustering):
         K: the neighbours that set a sample's scale and carry the diffusion.
     scale : float, default 0.5
         mu: the width of the kernel, against the local distances.
-    weighting : {"agreement", "equal"}, default "agreement"
-        Weigh the views as `ViewFuse` does, or alike as the paper does.
+    scaling : {"paper", "viewfuse"}, default "paper"
+        The authors take z-scores. With "viewfuse", or any `preparation` but "auto",
+        each view gets the transform that it needs.
+    weighting : {"equal", "agreement"}, default "equal"
+        Weigh the views alike, as the authors do, or as `ViewFuse` does.
     max_iter : int, default 20
         Rounds of diffusion. All of them are run.
     {common parameters}
@@ -80,7 +85,8 @@ class SNF(MultiViewClustering):
 
     n_neighbors: int = 20
     scale: float = 0.5
-    weighting: str = "agreement"
+    scaling: str = "paper"
+    weighting: str = "equal"
     max_iter: int = 20
 
     method_name: ClassVar[str] = "snf"
@@ -88,11 +94,10 @@ class SNF(MultiViewClustering):
         "similarity network fusion (Wang et al., 2014) with spectral clustering of the fused "
         "network"
     )
-    preset: ClassVar[Preset] = STANDARD
-    _rules: ClassVar[dict[str, Rule]] = {
+    presets: ClassVar[dict[str, Preset]] = {"paper": Z_SCORES, "viewfuse": STANDARD}
+    _rules: ClassVar[dict[str, Rule]] = SHARED_RULES | {
         "n_neighbors": whole(1, 1000),
         "scale": number(0, ends="()"),
-        "weighting": one_of("agreement", "equal"),
         "max_iter": whole(0),
     }
 
@@ -101,60 +106,94 @@ class SNF(MultiViewClustering):
         return {"n_neighbors": (10, 20, 30), "scale": (0.3, 0.5, 0.8)}
 
     def _check_views(self, views: Views) -> None:
-        n = min(len(views), self.max_samples)
-        check_pairs_fit("SNF", n, "Use another method")
-        if len(views.names) * n**2 > (limit := 10 * MAX_PAIRED_SAMPLES**2):
-            raise InputError(
-                f"SNF holds a {n} x {n} network for each of the {len(views.names)} views, and its "
-                f"limit is {limit:,} values. Give fewer views, or lower max_samples."
-            )
+        self._check_pairs_fit(views, "Use another method")
 
     def _learn(self, training: Training) -> Learned:
-        joint = training.joint
-        # Between sparse counts, distances mostly measure depth until a PCA has removed it.
-        leading = slice(max(4 * training.k, MIN_COMPONENTS))
-        tables = [
-            unit_rows(joint.scores[:, block][:, leading]) if sparse.issparse(scaled) else scaled
-            for scaled, block in zip(training.scaled_views.tables, joint.blocks, strict=True)
-        ]
         count = min(self.n_neighbors, len(training.present) - 1)
+        tables = self._points(training)
         affinities = in_parallel(lambda table: affinity(table, count, self.scale), tables)
-        weights = joint.weights if self.weighting == "agreement" else equal_weights(len(tables))
+        weights = self._view_weights(training)
         fused = fuse(affinities, weights, count, self.max_iter)
-        vectors = _leading_vectors(fused, training.k, training.rng())
+        embedding = unit_rows(leading_vectors(fused, training.k, training.rng()))
+        np.fill_diagonal(fused, 0)
         self.graph_ = training.sample.graph_in_given_order(fused)
         self.n_iter_ = self.max_iter
-        return Learned(discretised(vectors), unit_rows(vectors), weights)
+        return Learned(discretise(embedding), embedding, weights)
+
+    def _points(self, training: Training) -> list[Table]:
+        joint = training.joint
+        scores = [joint.scores[:, block] for block in joint.blocks]
+        if training.inputs != view_inputs(len(scores)):
+            return scores  # a batch or neighbourhoods left PC scores, whose z-scores are noise
+        scaled = training.scaled_views.tables
+        if self.preset is self.presets["paper"]:
+            return scaled
+        # Between sparse counts, distances mostly measure depth until a PCA has removed it.
+        count = max(COMPONENTS_PER_CLUSTER * training.k, MIN_COMPONENTS)
+        return [
+            unit_rows(reduced[:, :count]) if sparse.issparse(own) else own
+            for own, reduced in zip(scaled, scores, strict=True)
+        ]
 
 
 def affinity(points: Table, count: int, scale: float) -> Array:
-    """W = exp(-d^2 / (mu e)), where e is the mean of d^2 and its means over both neighbourhoods."""
-    squared = all_squared_distances(points)
-    local = -largest(-squared, count + 1)[1][:, 1:].mean(axis=1)
-    widths = (squared + local + local[:, None]) * np.float32(scale / 3) + np.float32(TINY)
-    squared /= widths
-    return np.exp(-squared.clip(max=MAX_EXPONENT))
+    """W: the normal density of d, with the deviation mu (m_i + m_j + d) / 3, up to a constant.
+
+    m_i is the mean distance from i to its `count` neighbours.
+    """
+    distances = np.sqrt(all_squared_distances(points))
+    local = -largest(-distances, count + 1)[1][:, 1:].mean(axis=1)
+
+    def densities(rows: Array, own: Array) -> Array:
+        widths = (own[:, None] + local + rows) * np.float32(scale / 3) + np.float32(MIN_WIDTH)
+        exponents = np.square(rows / widths) / 2
+        return np.asarray(np.exp(-exponents.clip(max=MAX_EXPONENT)) / widths)
+
+    return np.asarray(map_rows(densities, distances, local, block_rows=BLOCK_ROWS))
 
 
 def fuse(networks: list[Array], weights: Array, count: int, n_iter: int) -> Array:
-    """This overwrites the `networks`. A single one has nothing to be fused with."""
-    kernels = in_parallel(lambda network: _local_kernel(network, count), networks)
+    """This overwrites the symmetric `networks`. A single one has nothing to be fused with."""
     in_parallel(_normalise, networks)
+    kernels = in_parallel(lambda network: _local_kernel(network, count), networks)
     # For each view the others' weights. Their sum does not matter, as P is normalised afterwards.
     mixing = np.asarray((1 - np.eye(len(weights))) * weights, np.float32)
     for _ in steps("Diffusion", n_iter if len(networks) > 1 else 0):
         map_rows(partial(_mix, mixing), *networks, block_rows=MIXED_ROWS)
-        for kernel, network in zip(kernels, networks, strict=True):
-            _diffuse(kernel, network)
+        in_parallel(lambda view: _diffuse(kernels[view], networks[view]), range(len(networks)))
     fused = np.asarray(sum(map(np.multiply, weights.astype(np.float32), networks)))
-    np.fill_diagonal(fused, 0)
+    _normalise(fused)
     return np.asarray(symmetric(fused))
+
+
+def leading_vectors(network: Array, k: int, rng: np.random.Generator) -> Array:
+    """Those of D^-1/2 W D^-1/2."""
+    factors = 1 / np.sqrt(network.sum(axis=1, keepdims=True))
+
+    def times(block: Array) -> Array:
+        return np.asarray(factors * project(network, factors * block))
+
+    return leading_eigenpairs(times, len(network), k, rng, radius=1, tolerance=EXACT)[1]
+
+
+def discretise(directions: Array) -> Array:
+    """Rotate unit rows towards the axes, each of which is a cluster (Yu and Shi, 2003)."""
+    n, k = directions.shape
+    seeds = [(n - 1) // 2]  # any row; each further one is the most orthogonal to those before
+    overlaps = np.zeros(n)
+    for _ in range(k - 1):
+        overlaps += np.abs(directions @ directions[seeds[-1]])
+        seeds.append(int(overlaps.argmin()))
+    rotation = directions[seeds].T
+    for _ in range(ROTATIONS):
+        labels = (directions @ rotation).argmax(axis=1)
+        rotation = polar(directions.T @ np.eye(k, dtype=np.float32)[labels])
+    return np.asarray(labels)
 
 
 def _mix(mixing: Array, *blocks: Array) -> Array:
     """Replace each block by a mixture of the others. The row driver wants a result: it is empty."""
-    mixtures = np.tensordot(mixing / mixing.sum(axis=1, keepdims=True), np.stack(blocks), 1)
-    for block, mixture in zip(blocks, mixtures, strict=True):
+    for block, mixture in zip(blocks, np.tensordot(mixing, np.stack(blocks), 1), strict=True):
         block[:] = mixture
     return blocks[0][:, :0]
 
@@ -165,28 +204,24 @@ def _local_kernel(network: Array, count: int) -> Sparse:
     return from_lists(indices, weights / weights.sum(axis=1, keepdims=True))
 
 
-def _normalise(rows: Array, first: int = 0) -> Array:
-    """P: half of a row's weight is on the diagonal. The rows are those from `first` on."""
-    np.fill_diagonal(rows[:, first:], 0)
-    rows /= 2 * rows.sum(axis=1, keepdims=True) + np.float32(TINY)
-    np.fill_diagonal(rows[:, first:], 0.5)
-    return rows
+def _normalise(network: Array) -> None:
+    """P: rows get a half on the diagonal and a half off it; then P is averaged with P'.
+
+    The network is symmetric, so that average takes no transposition.
+    """
+    np.fill_diagonal(network, 0)
+    factors = 1 / (4 * network.sum(axis=1) + np.float32(TINY))
+    for start in range(0, len(network), BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
+        network[rows] *= factors[rows, None] + factors
+    np.fill_diagonal(network, 0.5)
 
 
 def _diffuse(kernel: Sparse, network: Array) -> None:
     """S P S', normalised, in place."""
 
-    def block(rows: Array) -> Array:
-        product = project(kernel, project(kernel[rows[0] : rows[-1] + 1], network).T)
-        return _normalise(product.T, rows[0])
+    def block(rows: Sparse) -> Array:
+        return project(kernel, project(rows, network).T).T
 
-    network[:] = map_rows(block, np.arange(len(network)), block_rows=BLOCK_ROWS)
-
-
-def _leading_vectors(network: Array, k: int, rng: np.random.Generator) -> Array:
-    factors = 1 / np.sqrt(network.sum(axis=1, keepdims=True) + np.float32(TINY))
-
-    def times(block: Array) -> Array:
-        return np.asarray(factors * project(network, factors * block))
-
-    return leading_eigenpairs(times, len(network), k, rng, radius=1)[1]
+    network[:] = map_rows(block, kernel, block_rows=BLOCK_ROWS)
+    _normalise(network)
