@@ -3,6 +3,7 @@ from functools import partial
 import pytest
 
 from viewfuse.methods import METHODS
+from viewfuse.methods.mvcge.graph import SparseGraph
 
 QUICK = {
     "mvdale-nmf": {"layers": (16, 8), "pretrain_iter": 30, "max_iter": 10},
@@ -15,3 +16,10 @@ QUICK = {
 def estimator(request):
     """Each registered estimator in turn, with settings that keep small fits quick."""
     return partial(METHODS[request.param], **QUICK.get(request.param, {}))
+
+
+@pytest.fixture
+def equal_prior(monkeypatch):
+    """MVCGE without the prior view weights, which come from outside its equations."""
+    build = SparseGraph.__init__
+    monkeypatch.setattr(SparseGraph, "__init__", lambda *given: build(*given[:-1], prior=None))

@@ -10,10 +10,11 @@ from copy import copy
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import viewfuse as vf
 from tests.methods import raw
-from viewfuse._runtime import device
+from viewfuse._runtime import device, threads
 from viewfuse._runtime.types import as_dense
 from viewfuse.datasets import make_views
 
@@ -35,6 +36,18 @@ def test_memory_maps_are_streamed_not_copied(tmp_path):
     tracemalloc.stop()
     assert ari(views.truth, model.labels_) > 0.99
     assert peak < mapped.nbytes / 2
+
+
+def test_one_thread_and_two_give_the_same_results(estimator, monkeypatch):
+    helpers, count = [], threads._Cores.count
+    monkeypatch.setattr(threads._Cores, "count", lambda *args: helpers.append(1) or count(*args))
+    models = []
+    for n_threads in (1, 2):  # the limit also raises the number, if the environment has set 1
+        with threadpool_limits(n_threads):
+            models.append(estimator(5, max_samples=600).fit(VIEWS))
+        assert bool(helpers) == (n_threads == 2)
+    for name in ("labels_", "embedding_", "confidence_", "view_weights_"):
+        np.testing.assert_array_equal(*(getattr(model, name) for model in models), err_msg=name)
 
 
 def test_pytorch_agrees_with_numpy(estimator, monkeypatch):

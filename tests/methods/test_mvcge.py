@@ -166,11 +166,18 @@ def test_shuffled_rows_shuffle_the_graph_and_labels(blobs):
     assert (one.graph_[order][:, order] != other.graph_).nnz == 0
 
 
-def test_repeating_or_scaling_the_views_leaves_the_graph(blobs):
-    expected = vf.MVCGE(3).fit(blobs).graph_.toarray()
-    for views in (2 * list(blobs.tables), [1000 * blobs.tables[0], blobs.tables[1]]):
-        differs = abs(vf.MVCGE(3).fit(views).graph_.toarray() - expected) > 1e-3
-        assert differs.any(axis=1).mean() < 0.05  # a tie for a list's last place may tip
+def assert_same_graph(one, other):
+    graphs = (vf.MVCGE(3).fit(views).graph_.toarray() for views in (one, other))
+    np.testing.assert_allclose(*graphs, atol=1e-3)
+
+
+def test_scaling_a_view_leaves_the_graph(blobs):
+    assert_same_graph([1000 * blobs.tables[0], blobs.tables[1]], blobs)
+
+
+@pytest.mark.usefixtures("equal_prior")  # a view agrees with its own copy, which moves the prior
+def test_repeating_the_views_leaves_the_graph(blobs):
+    assert_same_graph(2 * list(blobs.tables), blobs)
 
 
 @pytest.mark.parametrize("setting", [{}, {"alpha": 0}, {"alpha": 0, "convolution": 1e-12}])

@@ -55,14 +55,14 @@ def test_each_form_fits_predicts_and_reloads(form, setting, tmp_path):
     assert (loaded.predict(new) == model.predict(new)).all()
 
 
+@pytest.mark.usefixtures("equal_prior")  # it comes from the tables as given, so these differ in it
 @pytest.mark.parametrize("scale", [1, 1e4])
 def test_given_gaussian_kernels_of_any_scale_give_the_default_graph(scale):
     kernels = [scale * gaussian_kernel(table) for table in prepared(VIEWS, vf.MVCGE)]
     default = vf.MVCGE(3, whiten=None, n_neighbors=12).fit(VIEWS)
     given = vf.MVCGE(3, kernel="precomputed", n_neighbors=12).fit(kernels)
-    differs = abs(given.graph_ - default.graph_).toarray() > 1e-3
-    assert differs.any(axis=1).mean() < 0.03  # a tie for a list's last place may tip
-    np.testing.assert_allclose(given.view_weights_, default.view_weights_, atol=0.01)
+    np.testing.assert_allclose(given.graph_.toarray(), default.graph_.toarray(), atol=1e-3)
+    np.testing.assert_allclose(given.view_weights_, default.view_weights_, atol=1e-4)
 
 
 def test_given_graphs_are_averaged_and_held_fixed():
@@ -78,7 +78,8 @@ def test_a_rare_cluster_keeps_its_place_among_few_reference_rows(monkeypatch):
     model = vf.MVCGE(3).fit(views)
     assert len(model.pipeline_.step_for("embedding").points) < 100
     assert (model.labels_[views.truth == 2] == 2).all()
-    assert vf.metrics.score(views.truth, model.labels_)["accuracy"] > 0.98
+    # Not 1: even with every row, the largest entry of H is wrong for a sample in a thousand.
+    assert vf.metrics.score(views.truth, model.labels_)["accuracy"] > 0.99
 
 
 @pytest.mark.parametrize(
