@@ -3,9 +3,10 @@
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,11 +39,66 @@ _of_thread = threading.local()
 @contextmanager
 def use_device(device: str) -> Iterator[None]:
     """Run the primitives on "cpu" or "cuda" within this block."""
-    token = _torch_device.set(_resolved(device))
+    with ExitStack() as stack:
+        stack.callback(_torch_device.reset, _torch_device.set(_resolved(device)))
+        if uses_torch():
+            stack.enter_context(_precision.held())
+            stack.enter_context(_explaining_lack_of_memory())
+        yield
+
+
+class _Precision:
+    """A program may allow TF32, whose 10 bits cannot rank neighbours, for its own networks.
+
+    The setting is process-wide, so overlapping users share one hold on it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._restore = _set_full_precision(sys.modules["torch"])
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._restore()
+
+
+_precision = _Precision()
+
+
+def _set_full_precision(torch: Any) -> Callable[[], None]:
+    """Returns what undoes it. PyTorch has two ways to set this, and forbids mixing them."""
+    try:
+        before = torch.get_float32_matmul_precision()
+    except RuntimeError:  # the program has used the newer way
+        assign = partial(setattr, torch.backends.cuda.matmul, "fp32_precision")
+        before = torch.backends.cuda.matmul.fp32_precision
+        assign("ieee")
+        return partial(assign, before)
+    if before == "highest":  # setting it again would count as using the older way
+        return lambda: None
+    torch.set_float32_matmul_precision("highest")
+    return partial(torch.set_float32_matmul_precision, before)
+
+
+@contextmanager
+def _explaining_lack_of_memory() -> Iterator[None]:
     try:
         yield
-    finally:
-        _torch_device.reset(token)
+    except sys.modules["torch"].cuda.OutOfMemoryError as error:
+        raise InputError(
+            "The GPU is out of memory. Free some, lower max_samples, use fewer threads, or use "
+            "the device 'cpu'."
+        ) from error
 
 
 def _resolved(device: str) -> str | None:
@@ -122,6 +178,9 @@ def resident(table: Table) -> Table:
         return table
     if not sparse.issparse(table):
         return to_tensor(table)
+    if not table.has_canonical_format:  # PyTorch assumes sorted, distinct columns in each row
+        table = table.copy()
+        table.sum_duplicates()
     parts = (
         to_tensor(part)
         for part in (table.indptr.astype(int), table.indices.astype(int), table.data)

@@ -1,8 +1,11 @@
 """Run a pipeline's steps where they belong. On a device, a block goes up once and stays there."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from inspect import getmembers
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,10 @@ from scipy import sparse
 from viewfuse._runtime.device import from_tensor, own_stream, to_tensor, use_device, uses_torch
 from viewfuse._runtime.types import Array, Table
 from viewfuse.pipeline import Pipeline, Step
+
+# One thread uploads a step. A second copy would replace the first, whose memory could then be used
+# again while another stream still reads it. The lock is not a field, since Dask pickles those.
+_uploading = threading.Lock()
 
 
 @dataclass(eq=False)
@@ -37,8 +44,9 @@ class PlacedPipeline:
         def call(step: Any, *inputs: Any) -> Any:
             if not step.takes_tensors or any(map(sparse.issparse, inputs)):
                 return step(*map(from_tensor, inputs))
-            if step not in self._uploaded:
-                self._uploaded[step] = _with_tensors(step)
+            with _uploading:
+                if step not in self._uploaded:
+                    self._uploaded[step] = _with_tensors(step)
             return self._uploaded[step](*map(upload, inputs))
 
         with own_stream():
@@ -51,4 +59,9 @@ def _with_tensors(step: Any) -> Step:
             return tuple(map(moved, value))
         return to_tensor(value) if isinstance(value, np.ndarray) else value
 
-    return replace(step, **{each.name: moved(getattr(step, each.name)) for each in fields(step)})
+    copy = replace(step, **{each.name: moved(getattr(step, each.name)) for each in fields(step)})
+    # What a step caches is computed now, by one thread: from Python 3.12 `cached_property` has no
+    # lock, and CUDA raises if two threads make the first call of `torch.linalg` together.
+    for name, _ in getmembers(type(step), lambda member: isinstance(member, cached_property)):
+        getattr(copy, name)
+    return copy
