@@ -61,8 +61,12 @@ def suite(options):
 
 
 def baselines(options):
-    """Our baselines, each beside another implementation."""
-    tools = "SNF", "snf2", "CoRegSpectral", "polyview", "MultiNMF"
+    """Our baselines, their variants, and other implementations."""
+    tools = (
+        *("SNF", "SNF, scaled", "snf2"),
+        *("CoRegSpectral", "CoRegSpectral, scaled", "CoRegSpectral, kNN", "polyview"),
+        *("MultiNMF", "MultiNMF, scaled"),
+    )
 
     def row(name):
         results = run_all(*load(options.data, name, 0), tools, options)

@@ -32,10 +32,10 @@ def unit_length(tables):
     return [t / np.maximum(np.linalg.norm(t, axis=1, keepdims=True), 1e-12) for t in tables]
 
 
-def viewfuse(tables, k, seed, method="viewfuse"):
+def viewfuse(tables, k, seed, method="viewfuse", **parameters):
     from viewfuse.methods import METHODS
 
-    return METHODS[method](k, random_state=seed).fit_predict(tables)
+    return METHODS[method](k, random_state=seed, **parameters).fit_predict(tables)
 
 
 def kmeans(tables, k, seed):
@@ -90,6 +90,12 @@ OURS = {
     "SNF": lambda *task: viewfuse(*task, "snf"),
     "CoRegSpectral": lambda *task: viewfuse(*task, "coreg-spectral"),
     "MultiNMF": lambda *task: viewfuse(*task, "multi-nmf"),
+    "SNF, scaled": lambda *task: viewfuse(*task, "snf", scaling="viewfuse"),
+    "CoRegSpectral, scaled": lambda *task: viewfuse(*task, "coreg-spectral", scaling="viewfuse"),
+    "CoRegSpectral, kNN": lambda *task: viewfuse(
+        *task, "coreg-spectral", scaling="viewfuse", n_neighbors=20, regularisation=0.1
+    ),
+    "MultiNMF, scaled": lambda *task: viewfuse(*task, "multi-nmf", scaling="viewfuse"),
 }
 TOOLS = OURS | {
     "k-means": kmeans,
