@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 import viewfuse as vf
+from viewfuse.explanation.cox import Cox
+from viewfuse.explanation.log_rank import are_large, log_rank
 
 LEVELS = (0.05, 0.001)
 FOLLOW_UPS = {"long": (50, 50), "short": (0.7, 0.7), "unequal": (0.7, 50)}  # first cluster, others
@@ -28,18 +30,20 @@ def covariates(labels, n_runs, rng):
 
 
 def survival(labels, follow_up, rng):
-    death, end = (
-        rng.exponential(1, len(labels)),
-        rng.exponential(np.where(labels, *follow_up[::-1])),
-    )
-    others = {"age": rng.normal(size=len(labels)), "sex": rng.random(len(labels)) < 0.5}
-    found = vf.survival(labels, np.minimum(death, end), death < end, covariates=others)
+    """The tests of `vf.survival` without its tables, which take most of its time."""
+    n = len(labels)
+    death, end = rng.exponential(1, n), rng.exponential(np.take(follow_up, labels > 0))
+    time, event = np.minimum(death, end), death < end
+    clusters = np.eye(labels.max() + 1)[labels, 1:]
+    others = rng.normal(size=n), rng.random(n) < 0.5
+    use_wald = are_large(np.bincount(labels), event)
+    alone = Cox(pd.DataFrame(clusters), time, event)
+    adjusted = Cox(pd.DataFrame(np.column_stack([clusters, *others])), time, event)
     return {
-        "log-rank": found.p_value,
-        "hazard ratio": found.table["p_value"].iloc[-1],
-        "adjusted clusters": found.adjusted.p_value,
-        "adjusted ratio": found.adjusted.clusters["p_value"].iloc[-1],
-        "adjusted covariate": found.adjusted.terms["p_value"].iloc[0],
+        "log-rank": log_rank(labels, time, event).p_value,
+        "hazard ratio": alone.ratios(use_wald)["p_value"].iloc[0],
+        "adjusted clusters": adjusted.likelihood_ratio_p(list(range(labels.max()))),
+        "adjusted ratio": adjusted.ratios(use_wald)["p_value"].iloc[0],
     }
 
 
@@ -48,15 +52,15 @@ def show(name, p_values):
     print(f"{name:40}", *rates, sep="  ", flush=True)
 
 
-def main(n_runs=10_000, *sizes):
+def main(n_runs=5000, *sizes):
     sizes = sizes or (50, 5, 5)
     labels, rng = np.repeat(range(len(sizes)), sizes), np.random.default_rng(0)
+    for name, p_values in covariates(labels, n_runs, rng).items():
+        show(name, p_values)
     for name, follow_up in FOLLOW_UPS.items():
         runs = pd.DataFrame([survival(labels, follow_up, rng) for _ in range(n_runs)])
         for test, p_values in runs.items():
             show(f"{test}, {name} follow-up", p_values)
-    for name, p_values in covariates(labels, n_runs, rng).items():
-        show(name, p_values)
 
 
 if __name__ == "__main__":

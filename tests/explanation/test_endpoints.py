@@ -84,7 +84,7 @@ def test_several_endpoints_are_listed_and_each_can_be_chosen():
     assert_is_overall_survival(read(columns, "OS"))
     assert_is_overall_survival(read(columns, "death_days_to", "last_contact_days_to", "OS"))
     assert_array_equal(read(columns, "pfi").times, OTHER_TIME)
-    with pytest.raises(vf.InputError, match="has no 'DSS'"):
+    with pytest.raises(vf.InputError, match="has no endpoint 'DSS'"):
         read(columns, "DSS")
 
 

@@ -92,6 +92,15 @@ def test_adjustment_matches_lifelines_on_the_complete_cases():
     assert (adjusted.n_samples, found.n_left_out) == (known.sum(), 0)
 
 
+def test_an_outlier_does_not_pass_for_a_diverging_ratio():
+    labels, time, event = cohort()
+    marker = np.random.default_rng(1).normal(size=180) - time
+    first = {"labels": [*labels, 0], "time": [*time + 1, 0.5], "event": [*event, True]}
+    found = vf.survival(**first, covariates={"marker": [*marker, 500]}).adjusted
+    without = vf.survival(labels, time, event, covariates={"marker": marker}).adjusted
+    assert_allclose(found.terms, without.terms, rtol=1e-3)
+
+
 def test_what_cannot_be_told_apart_has_no_test():
     labels, time, event = cohort()
     same = vf.survival(labels, time, event, covariates={"site": np.take(list("abc"), labels)})

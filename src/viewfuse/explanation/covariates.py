@@ -133,7 +133,7 @@ def _survival_link(outcome: Outcome, clusters: Array, known: Survival | None) ->
     found = known or log_rank(clusters[rows], outcome.times[rows], outcome.events[rows])
     if found.test is None:
         return Link("none: no two clusters were at risk at an event")
-    excess = max(found.statistic - found.dof, 0)
+    excess = max(found.statistic - found.dof, 0.0)
     strength = float(np.sqrt(-np.expm1(-excess / rows.sum())))
     return Link(LOG_RANK, strength, found.test, found.p_value)
 

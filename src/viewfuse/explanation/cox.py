@@ -19,6 +19,7 @@ DIVERGED = 7  # and past this size, it was on its way to infinity
 MAX_STEP = 3
 MAX_ITERATIONS = 200
 TOLERANCE = 1e-11  # of the log-likelihood
+ROUNDING = 1e-13  # as a share of it
 
 
 class _Point(NamedTuple):
@@ -35,8 +36,11 @@ class Cox:
         order = np.argsort(times)
         times, values = times[order], design.to_numpy(float)[order]
         self._terms = design.columns
-        self._units = np.where(np.ptp(values, axis=0) > 0, np.ptp(values, axis=0), 1)
-        self._design = (values - values.mean(axis=0)) / self._units
+        centred = values - np.median(values, axis=0)
+        # A typical distance from the median: 1 for an indicator, and unmoved by an outlier.
+        self._units = np.array([np.median(abs(x[x != 0])) if x.any() else 1 for x in centred.T])
+        self._design = centred / self._units
+        self._correlations = np.nan_to_num(design.astype(float).corr().to_numpy())
         self._events = np.flatnonzero(events[order])
 
         event_times = times[self._events]
@@ -46,7 +50,7 @@ class Cox:
         self._tie_end = np.searchsorted(event_times, event_times, side="right")
         place_in_tie = np.arange(len(event_times)) - self._tie_start
         self._tie_share = place_in_tie / (self._tie_end - self._tie_start)
-        self._best = self._maximise(self._design)
+        self._best = self._maximise(self._design, np.zeros(len(self._terms)))
 
     def ratios(self, use_wald: bool) -> pd.DataFrame:
         """Each term's hazard ratio, Wald's 95% interval, and Wald's or the likelihood-ratio test.
@@ -79,20 +83,17 @@ class Cox:
     def likelihood_ratio_p(self, terms: list[int]) -> float:
         """Whether these terms add to the others. NaN if the others already hold all of them."""
         kept = np.delete(np.arange(len(self._terms)), terms)
-        rest = self._design[:, kept]
-        dof = np.linalg.matrix_rank(self._design) - (
-            np.linalg.matrix_rank(rest) if len(kept) else 0
-        )
-        without = self._maximise(rest)
+        dof = _rank(self._correlations) - _rank(self._correlations[np.ix_(kept, kept)])
+        without = self._maximise(self._design[:, kept], self._best.coefficients[kept])
         gain = self._best.log_likelihood - without.log_likelihood
         return float(stats.chi2.sf(2 * gain, dof))
 
     def _errors(self) -> Array:
         return np.sqrt(np.abs(np.linalg.inv(self._best.information).diagonal()))
 
-    def _maximise(self, design: Array) -> _Point:
+    def _maximise(self, design: Array, start: Array) -> _Point:
         """Newton's method. A full step overshoots for a small group with a high hazard."""
-        point = self._at(design, np.zeros(design.shape[1]))
+        point = self._at(design, start)
         reach = float(MAX_STEP)
         for _ in range(MAX_ITERATIONS):
             step = np.linalg.solve(point.information, point.gradient)
@@ -100,7 +101,7 @@ class Cox:
                 break
             length = min(abs(step).max(), reach)
             trial = self._at(design, point.coefficients + step * length / abs(step).max())
-            if trial.log_likelihood >= point.log_likelihood - TOLERANCE:
+            if trial.log_likelihood >= point.log_likelihood * (1 + ROUNDING):
                 point, reach = trial, MAX_STEP
             else:
                 reach = length / 2
@@ -131,6 +132,10 @@ class Cox:
     def _over_ties(self, rows: Array) -> Array:
         sums = _from_each_on(rows)
         return np.asarray(sums[self._tie_start] - sums[self._tie_end])
+
+
+def _rank(correlations: Array) -> int:
+    return int((np.linalg.eigvalsh(correlations) > 1e-10).sum())
 
 
 def _from_each_on(rows: Array) -> Array:

@@ -112,7 +112,9 @@ def choose_outcome(frame: pd.DataFrame, source: str, names: Sequence[str] = ()) 
     if len(found) == 1:
         return next(iter(found.values()))
     if clinical.outcomes:
-        problem = "has more than one survival endpoint" if found else f"has no {names[0]!r}"
+        problem = (
+            "has more than one survival endpoint" if found else f"has no endpoint {names[0]!r}"
+        )
         raise InputError(f"{source} {problem}. {choices(clinical)}")
     if frame.shape[1] == 2 and not names and not clinical.unusable:
         return _read(frame, Endpoint((frame.columns[0],), frame.columns[1]))

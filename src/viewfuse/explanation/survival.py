@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from viewfuse._runtime.threads import claim_cores
 from viewfuse._runtime.types import Array
 from viewfuse.data.labels import numbered
 from viewfuse.errors import InputError, quoted
@@ -140,6 +141,7 @@ def survival(
     return compare_survival(labels, outcome_of_arrays(time, event), covariates, reference)
 
 
+@claim_cores()
 def compare_survival(
     labels: ArrayLike, outcome: Outcome, covariates: Any = None, reference: Any = None
 ) -> Survival:
