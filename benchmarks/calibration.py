@@ -42,7 +42,7 @@ def survival(labels, follow_up, rng):
     return {
         "log-rank": log_rank(labels, time, event).p_value,
         "hazard ratio": alone.ratios(use_wald)["p_value"].iloc[0],
-        "adjusted clusters": adjusted.likelihood_ratio_p(list(range(labels.max()))),
+        "adjusted clusters": adjusted.likelihood_ratio_p(list(range(labels.max())), use_wald),
         "adjusted ratio": adjusted.ratios(use_wald)["p_value"].iloc[0],
     }
 
@@ -52,7 +52,7 @@ def show(name, p_values):
     print(f"{name:40}", *rates, sep="  ", flush=True)
 
 
-def main(n_runs=5000, *sizes):
+def main(n_runs=8000, *sizes):
     sizes = sizes or (50, 5, 5)
     labels, rng = np.repeat(range(len(sizes)), sizes), np.random.default_rng(0)
     for name, p_values in covariates(labels, n_runs, rng).items():

@@ -72,7 +72,8 @@ def test_a_small_group_with_a_high_hazard_matches_lifelines(seed):
     model = lifelines_cox({"group": labels}, time, event)
     assert_same_ratios(found.table[1:], model, found.ratio_test)
     assert found.ratio_test == "likelihood-ratio"
-    assert_allclose(found.table.p_value[1], model.log_likelihood_ratio_test().p_value, rtol=1e-4)
+    statistic = model.log_likelihood_ratio_test().test_statistic
+    assert_allclose(found.table.p_value[1], stats.f.sf(statistic, 1, event.sum() - 1), rtol=1e-4)
 
 
 def test_adjustment_matches_lifelines_on_the_complete_cases():

@@ -67,7 +67,9 @@ class Cox:
         if use_wald:
             p_values = 2 * stats.norm.sf(abs(coefficients) / errors)
         else:
-            p_values = [self.likelihood_ratio_p([term]) for term in range(len(logs))]
+            p_values = [
+                self.likelihood_ratio_p([term], is_large=False) for term in range(len(logs))
+            ]
         with np.errstate(over="ignore"):
             columns = {
                 "hazard_ratio": np.exp(logs),
@@ -80,13 +82,20 @@ class Cox:
     def is_finite(self) -> bool:
         return bool((self._errors() < MAX_ERROR).all())
 
-    def likelihood_ratio_p(self, terms: list[int]) -> float:
-        """Whether these terms add to the others. NaN if the others already hold all of them."""
+    def likelihood_ratio_p(self, terms: list[int], is_large: bool) -> float:
+        """Whether these terms add to the others. NaN if the others already hold all of them.
+
+        In small samples the chi-squared tail is about half the true one at 0.001. The statistic is
+        then referred to an F distribution, as in a linear model with a row for each event.
+        """
         kept = np.delete(np.arange(len(self._terms)), terms)
         dof = _rank(self._correlations) - _rank(self._correlations[np.ix_(kept, kept)])
         without = self._maximise(self._design[:, kept], self._best.coefficients[kept])
         gain = self._best.log_likelihood - without.log_likelihood
-        return float(stats.chi2.sf(2 * gain, dof))
+        if is_large or not dof:
+            return float(stats.chi2.sf(2 * gain, dof))
+        residual_dof = max(len(self._events) - len(self._terms), 1)
+        return float(stats.f.sf(2 * gain / dof, dof, residual_dof))
 
     def _errors(self) -> Array:
         return np.sqrt(np.abs(np.linalg.inv(self._best.information).diagonal()))

@@ -272,7 +272,7 @@ def _adjusted(
     terms = pd.concat([_terms(column, n_events) for _, column in covariates.items()], axis=1)
     ratios, others, ratio_test, model = _hazard_ratios(samples, terms, clusters, base)
     n_contrasts = samples["cluster"].nunique() - 1
-    p_value = model.likelihood_ratio_p(list(range(n_contrasts))) if n_contrasts else np.nan
+    p_value = model.likelihood_ratio_p(list(range(n_contrasts)), is_large=ratio_test == "Wald")
     has_enough_events = n_events >= MIN_EVENTS_PER_TERM * (n_contrasts + terms.shape[1])
     if not has_enough_events:
         p_value = np.nan

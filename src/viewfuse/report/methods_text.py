@@ -203,6 +203,8 @@ def _survival(found: Survival) -> Iterator[str]:
             f"adjusted for {listed(adjusted.covariates)}"
             f"{'' if np.isnan(adjusted.p_value) else tests}."
         )
+    if "likelihood-ratio" in (found.ratio_test, adjusted and adjusted.ratio_test):
+        yield "With small groups, likelihood-ratio statistics were referred to an F distribution."
 
 
 def _assignments(settings: dict[str, Any]) -> str:
