@@ -25,7 +25,7 @@ from viewfuse.methods.mvcge.kernels import GaussianKernel
 from viewfuse.methods.mvdale.consensus import fine_tune
 from viewfuse.methods.mvdale.pretraining import pretrain
 from viewfuse.methods.mvdale.updates import Input, Network, net_graph
-from viewfuse.preprocess.kinds import profile_of
+from viewfuse.preprocess.kinds import spec_of
 from viewfuse.preprocess.pca import fit_pca
 from viewfuse.preprocess.scaling import fit_scaling
 
@@ -64,7 +64,7 @@ def mvdale_races(data):
 def lre_races(data):
     model, rng, k = LRELAMVSC(), np.random.default_rng(0), 6
     views = load(data, "Reuters-1200", 0)[0]
-    scaled = [fit_scaling(table, profile_of(table), model.preset, "") for table in views.tables]
+    scaled = [fit_scaling(table, spec_of(table), model.preset, "") for table in views.tables]
     tables = dense(view.table for view in scaled)
     penalties = model.rank_penalty, model.error_threshold, model.temperature
 

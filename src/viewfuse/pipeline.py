@@ -111,6 +111,11 @@ class Pipeline(tuple[Stage, ...]):
         """With another step in place of the one that writes this value."""
         return Pipeline(each._replace(step=step) if name in each.outputs else each for each in self)
 
+    def with_stage_after(self, added: Stage) -> "Pipeline":
+        """With one more stage, after the last one that writes the same value."""
+        place = max(i for i, each in enumerate(self) if added.outputs[0] in each.outputs) + 1
+        return Pipeline([*self[:place], added, *self[place:]])
+
     def step_for(self, name: str) -> Any:
         """The last step that writes this value, or None."""
         return next((each.step for each in reversed(self) if name in each.outputs), None)

@@ -97,3 +97,13 @@ def fix_signs(vectors: Array) -> Array:
     flips = vectors.max(axis=0) < -vectors.min(axis=0)
     signs = np.where(flips, -1, 1).astype(vectors.dtype)
     return np.asarray(vectors * signs)
+
+
+def standardised(values: Array) -> Array:
+    """Columns with mean 0 and variance 1, in float64. NaN becomes 0."""
+    values = np.asarray(values, float)
+    is_known = ~np.isnan(values)
+    peaks = np.maximum(np.fmax.reduce(np.abs(values), initial=0), np.finfo(float).tiny)
+    relative = np.where(is_known, values / peaks, 0)  # keeps the squares finite
+    centred = (relative - relative.sum(axis=0) / is_known.sum(axis=0).clip(1)) * is_known
+    return np.asarray(centred / (np.sqrt(np.square(centred).mean(axis=0)) + TINY))

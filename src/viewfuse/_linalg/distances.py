@@ -49,12 +49,16 @@ def _dense_search(points: Table, half_norms: Array, count: int) -> Search:
     return search
 
 
-def _sparse_search(points: Table, half_norms: Array, count: int) -> Search:
-    # A few common words can link nearly all pairs of rows, however empty the other columns are.
-    densities = np.bincount(points.indices, minlength=1) / points.shape[0]
+def _is_crowded(points: Table) -> bool:
+    """A few common words can link nearly all pairs of rows, however empty the other columns are."""
+    densities = np.bincount(points.indices, minlength=1) / max(points.shape[0], 1)
     shared_per_pair = densities @ densities
     nonzeros_per_row = densities.sum()
-    if shared_per_pair > MAX_SPARSE_OVERLAP * nonzeros_per_row:
+    return bool(shared_per_pair > MAX_SPARSE_OVERLAP * nonzeros_per_row)
+
+
+def _sparse_search(points: Table, half_norms: Array, count: int) -> Search:
+    if _is_crowded(points):
         return lambda tile: largest(project(points, tile.T.toarray("C")).T - half_norms, count)
     columns = points.T.tocsr()
     return lambda tile: largest((tile @ columns).toarray() - half_norms, count)
@@ -67,14 +71,20 @@ def _torch_search(queries: Any, points: Any, half_norms: Any, count: int) -> tup
     return indices.int(), scores.float()
 
 
-def all_squared_distances(points: Table) -> Array:
-    """Between every two rows, as a dense matrix."""
-    if sparse.issparse(points):
-        products = map_rows(
+def all_products(points: Table) -> Array:
+    """The dot product of every two rows, as a dense matrix."""
+    if not sparse.issparse(points):
+        return project(points, points.T)
+    if _is_crowded(points):
+        return map_rows(
             lambda rows: project(points, rows.T.toarray("C")).T, points, block_rows=MIN_TILE_ROWS
         )
-    else:
-        products = project(points, points.T)
+    return np.asarray((points @ points.T).toarray())
+
+
+def all_squared_distances(points: Table) -> Array:
+    """Between every two rows, as a dense matrix."""
+    products = all_products(points)
     norms = np.diagonal(products).copy()
     products *= -2
     products += norms

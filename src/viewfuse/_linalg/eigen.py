@@ -41,6 +41,7 @@ def leading_eigenpairs(
     radius: float | None = None,
     known: Array | None = None,
     tolerance: float | None = None,
+    order: Array | slice = slice(None),
 ) -> tuple[Array, Array]:
     """The largest eigenvalues of a symmetric operator, descending, and their float32 vectors.
 
@@ -48,6 +49,7 @@ def leading_eigenpairs(
     eigenvalues, which Lanczos misses. The operator is positive semi-definite, unless `radius`
     bounds its spectrum on both sides. `known` holds orthonormal eigenvectors to leave out.
     The usual `tolerance` is loose: enough to cluster with, but not to reproduce another solver.
+    So the start shows in the result, and its random rows are dealt out in this `order`.
     """
 
     def deflated(block: Array) -> Array:
@@ -64,7 +66,7 @@ def leading_eigenpairs(
         values, vectors = descending_eigh(matrix)
         return values[:count], fix_signs(vectors[:, :count]).astype(np.float32)
 
-    basis = deflated(rng.random((size, width), np.float32) - np.float32(0.5))
+    basis = deflated(rng.random((size, width), np.float32)[order] - np.float32(0.5))
     if radius:  # a random block says nothing of the spectrum, so damp its negative half
         basis = _filter(times, basis, times(basis), lowest, cutoff=0, top=radius)
     else:
@@ -136,7 +138,10 @@ def principal_axes(
             return project(gram_matrix, block)
         return forward(backward(block)) if is_wide else backward(forward(block))
 
-    eigenvalues, vectors = leading_eigenpairs(times, size, min(count, size), rng)
+    order: Array | slice = slice(None)
+    if not is_wide:  # a column's values decide its start, so that its place changes nothing
+        order = backward(rng.standard_normal((n, 1), np.float32))[:, 0].argsort().argsort()
+    eigenvalues, vectors = leading_eigenpairs(times, size, min(count, size), rng, order=order)
     kept = eigenvalues > max(NEGLIGIBLE_VARIANCE * eigenvalues[0], TINY)
     singular_values = np.sqrt(eigenvalues[kept])
     vectors = vectors[:, kept]

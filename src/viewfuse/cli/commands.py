@@ -276,7 +276,7 @@ def benchmark(
 
 
 def _search(estimator: Any, views: Any, criterion: str, fixed: dict[str, Any]) -> Any:
-    from viewfuse.methods.parameters import one_of
+    from viewfuse.fitting.parameters import one_of
 
     one_of("score", "truth").check("--search", criterion)
     if criterion == "truth" and views.truth is None:

@@ -123,7 +123,7 @@ def _claim_machine(machine: Machine, stack: ExitStack) -> None:
     from threadpoolctl import threadpool_limits
 
     from viewfuse._runtime.device import use_device
-    from viewfuse.methods.parameters import one_of
+    from viewfuse.fitting.parameters import one_of
 
     one_of("cpu", "cuda").check("--device", machine.device)
     with use_device(machine.device):  # it refuses a missing GPU, and loads what must be limited

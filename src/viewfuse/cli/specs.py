@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 
 def estimator_of(method: str, parameters: dict[str, Any]) -> "MultiViewClustering":
+    from viewfuse.fitting.parameters import one_of
     from viewfuse.methods import METHODS
-    from viewfuse.methods.parameters import one_of
 
     one_of(*METHODS).check("--method", method)
     defaults = METHODS[method]().get_params()

@@ -74,7 +74,7 @@ def _partners(edges: _Edges, degrees: Array, labels: Array, n_groups: int) -> tu
     links = np.zeros(n_groups)
     linked = np.full(n_groups + 1, -1)
     for group in range(n_groups):
-        size_factors[group] = (size_factors[group] + MIN_LINK) ** -SIZE_POWER
+        size_factors[group] = _size_factor(size_factors[group])
     for group in range(n_groups):
         n_linked = 0
         node = first_members[group]
@@ -154,7 +154,7 @@ def _shrink(edges: _Edges, degrees: Array, labels: Array, n_groups: int, target:
 def _merge(links: Array, volumes: Array, target: int) -> Array:
     """Merge until `target` groups remain. Returns their labels, from 0."""
     n_groups = len(links)
-    merges = merge_order(links, volumes, n_groups - target, SIZE_POWER, 0.0)
+    merges = merge_order(links, volumes, n_groups - target)
     labels = np.zeros(n_groups, np.int64)
     for merge in range(len(merges)):
         labels[merges[merge, 1]] = -1
@@ -169,7 +169,7 @@ def _merge(links: Array, volumes: Array, target: int) -> Array:
 
 
 @compiled
-def merge_order(links: Array, volumes: Array, count: int, power: float, tiny: float) -> Array:
+def merge_order(links: Array, volumes: Array, count: int) -> Array:
     """Join the pair with the highest linkage, `count` times, in place. Returns those pairs.
 
     The linkage of two groups is the weight of their links, times the size factor of each. Groups
@@ -181,7 +181,7 @@ def merge_order(links: Array, volumes: Array, count: int, power: float, tiny: fl
     partners = np.zeros(n_groups, np.int64)
     linkages = np.zeros(n_groups)  # each group's with its partner
     for group in range(n_groups):
-        size_factors[group] = _size_factor(volumes[group], power, tiny)
+        size_factors[group] = _size_factor(volumes[group])
     for group in range(n_groups):
         partners[group], linkages[group] = _closest(links, size_factors, group)
     for merge in range(count):
@@ -192,7 +192,7 @@ def merge_order(links: Array, volumes: Array, count: int, power: float, tiny: fl
         merges[merge, 0] = kept
         merges[merge, 1] = gone
         volumes[kept] += volumes[gone]
-        size_factors[kept] = _size_factor(volumes[kept], power, tiny)
+        size_factors[kept] = _size_factor(volumes[kept])
         size_factors[gone] = 0
         for group in range(n_groups):
             links[kept, group] += links[gone, group]
@@ -205,10 +205,8 @@ def merge_order(links: Array, volumes: Array, count: int, power: float, tiny: fl
 
 
 @compiled
-def _size_factor(volume: float, power: float, tiny: float) -> float:
-    """A group below the volume `tiny` goes before all others."""
-    factor = (volume + MIN_LINK) ** -power
-    return float(factor / MIN_LINK if volume < tiny else factor)
+def _size_factor(volume: float) -> float:
+    return float((volume + MIN_LINK) ** -SIZE_POWER)
 
 
 @compiled

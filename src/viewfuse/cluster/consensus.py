@@ -1,24 +1,33 @@
-"""The consensus of several clusterings, by a weighted vote."""
+"""The consensus of several clusterings."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+from scipy import sparse
 
+from viewfuse._linalg.dense import TINY
+from viewfuse._linalg.eigen import leading_eigenpairs
+from viewfuse._linalg.products import project
 from viewfuse._runtime.types import Array
+from viewfuse.cluster.spectral import discretised
+
+NEGLIGIBLE_WEIGHT = 0.01  # bounds the cost
 
 
-def weighted_vote(clusterings: Sequence[Array], weights: Array, k: int) -> Array:
-    """Match each clustering's clusters to those of the first, then let each sample be voted on.
+def consensus(clusterings: Sequence[Array], weights: Array, k: int) -> Array:
+    """Spectral clustering of the weighted mean of the clusterings' normalised co-memberships.
 
-    If the vote would leave a cluster empty, the first clustering stands.
+    That mean is H H', where H has a column of length sqrt(weight) for each cluster of each.
     """
-    reference = clusterings[0].astype(np.intp)
-    rows = np.arange(len(reference))
-    votes = np.zeros((len(reference), k), np.float32)
-    for labels, weight in zip(clusterings, weights, strict=True):
-        overlaps = np.bincount(labels.astype(np.intp) * k + reference, minlength=k * k)
-        _, matches = linear_sum_assignment(overlaps.reshape(k, k), maximize=True)
-        votes[rows, matches[labels]] += weight
-    elected = votes.argmax(axis=1).astype(np.int32)
-    return elected if np.bincount(elected, minlength=k).all() else clusterings[0]
+    columns = []
+    for labels, weight in zip(clusterings, weights / weights.max(), strict=True):
+        if weight > NEGLIGIBLE_WEIGHT:
+            entries = np.sqrt(weight / np.bincount(labels)[labels], dtype=np.float32)
+            columns.append(sparse.csr_array((entries, (np.arange(len(labels)), labels))))
+    if len(columns) == 1:
+        return clusterings[weights.argmax()]
+    indicators = sparse.hstack(columns, format="csr")
+    overlaps = sparse.csr_array(indicators.T @ indicators)
+    rng = np.random.default_rng(0)
+    values, vectors = leading_eigenpairs(overlaps.__matmul__, overlaps.shape[0], k, rng)
+    return discretised(project(indicators, vectors / np.sqrt(values.clip(TINY))))

@@ -13,8 +13,6 @@ from viewfuse._runtime.device import is_tensor
 from viewfuse._runtime.types import Array, Sparse, Table
 from viewfuse.cluster.agglomeration import agglomerate, merge_order
 from viewfuse.cluster.kmeans import group_means
-from viewfuse.cluster.remote import MIN_SIZE
-from viewfuse.cluster.splits import supported_splits
 from viewfuse.pipeline import PortableStep
 
 N_LEAVES = 500  # bounds the merging, which is quadratic in the leaves
@@ -35,7 +33,7 @@ class Hierarchy(PortableStep):
     clusters: Array  # for each leaf, the fitted cluster that holds it
     splits_from: Array  # an earlier leaf; 0 for the first
     sizes: Array  # in fitted samples
-    n_supported: int  # the finest cut whose splits the data supports
+    n_supported: int  # the finest of the model's levels
 
     def __call__(self, points: Table, labels: Array) -> tuple[Array, Array]:
         """Each row's leaf, and its squared distance to that leaf's centre."""
@@ -59,55 +57,38 @@ class Hierarchy(PortableStep):
         sizes = np.bincount(leaves, minlength=len(self.sizes))
         return replace(self, clusters=new_numbers[self.clusters], sizes=sizes)
 
-    def with_group(self, centre: Array, squared_radius: float, cluster: int) -> "Hierarchy":
-        """With a supported leaf in this cluster, which takes over the finer leaves around it."""
-        new = self.n_supported
-        splits_from = self.splits_from + (self.splits_from >= new)
-        is_inside = squared_norms(self.centres - centre) <= squared_radius
-        is_finer = np.arange(len(splits_from)) >= new
-        splits_from[is_inside & is_finer & (self.clusters == cluster)] = new
-        return Hierarchy(
-            np.insert(self.centres, new, centre, axis=0),
-            np.insert(self.clusters, new, cluster),
-            np.insert(splits_from, new, np.argmax(self.clusters == cluster)),
-            np.insert(self.sizes, new, 0),
-            new + 1,
-        )
 
-
-def fit_hierarchy(points: Array, graph: Sparse, labels: Array) -> Hierarchy:
-    """Average linkage on a graph whose degrees are about 1. Supported splits come first."""
-    k = labels.max() + 1
-    leaves, centres, clusters = _leaves(points, graph, labels)
+def fit_hierarchy(
+    points: Array, graph: Sparse, labels: Array, cluster_centres: Array, finest: int
+) -> Hierarchy:
+    """Merge leaves within their clusters, and then the clusters, as graph agglomeration does."""
+    k = len(cluster_centres)
+    leaves, centres, clusters = _leaves(points, graph, labels, cluster_centres)
     n_leaves = len(centres)
-    members = sparse.csr_array((np.ones(len(leaves)), (leaves, np.arange(len(leaves)))))
-    sizes = np.bincount(leaves).astype(float)
+    entries = np.ones(len(leaves)), (leaves, np.arange(len(leaves)))
+    members = sparse.csr_array(entries, shape=(n_leaves, len(leaves)))
+    sizes = np.bincount(leaves, minlength=n_leaves).clip(1).astype(float)
     links = (members @ graph @ members.T).toarray()
     links += DISTANCE_SHARE * np.outer(sizes, sizes) / len(leaves) * _closeness(centres)
 
-    # Tiny groups merge first, so that they are the last to split off.
     within = np.where(clusters[:, None] == clusters, links, FORBIDDEN)
-    fine = merge_order(within, sizes.copy(), n_leaves - k, 1.0, float(MIN_SIZE))
+    fine = merge_order(within, sizes.copy(), n_leaves - k)
     tops = np.setdiff1d(np.arange(n_leaves), fine[:, 1])
     grouping = (clusters[tops, None] == clusters).astype(float)
-    between = grouping @ links @ grouping.T
-    coarse = tops[merge_order(between, grouping @ sizes, k - 1, 1.0, 0.0)]
+    coarse = tops[merge_order(grouping @ links @ grouping.T, grouping @ sizes, k - 1)]
 
-    is_supported = supported_splits(points, leaves, links, fine)
-    splits = np.vstack([coarse[::-1], fine[is_supported][::-1], fine[~is_supported][::-1]])
+    splits = np.vstack([coarse[::-1], fine[::-1]])
     root = splits[0, 0] if len(splits) else 0
     order = np.append(root, splits[:, 1])
     splits_from = np.argsort(order)[np.append(root, splits[:, 0])]
-    for leaf in range(k, n_leaves):
-        while splits_from[leaf] > leaf:  # a distinct group leaves before its sibling has formed
-            splits_from[leaf] = splits_from[splits_from[leaf]]
-    n_supported = int(k + is_supported.sum())
-    return Hierarchy(centres[order], clusters[order], splits_from, sizes[order], n_supported)
+    return Hierarchy(centres[order], clusters[order], splits_from, sizes[order], finest)
 
 
-def _leaves(points: Array, graph: Sparse, labels: Array) -> tuple[Array, Array, Array]:
+def _leaves(
+    points: Array, graph: Sparse, labels: Array, cluster_centres: Array
+) -> tuple[Array, Array, Array]:
     """Each row's leaf, and each leaf's centre and cluster."""
-    k = labels.max() + 1
+    k = len(cluster_centres)
     groups = next(agglomerate(graph, [min(len(labels), max(N_LEAVES, 2 * k))]))
     keys, parts = np.unique(groups.astype(np.intp) * k + labels, return_inverse=True)
     centres = group_means(points, parts, len(keys))
@@ -115,7 +96,9 @@ def _leaves(points: Array, graph: Sparse, labels: Array) -> tuple[Array, Array, 
     # The fitted rows get their leaves as new ones will, which may leave some leaves empty.
     nearest, _ = _nearest_leaves(points, labels, centres, clusters)
     used, leaves = np.unique(nearest, return_inverse=True)
-    return leaves, centres[used], clusters[used]
+    missed = np.setdiff1d(np.arange(k, dtype=np.int32), clusters)  # each still needs a leaf
+    centres = np.vstack([centres[used], cluster_centres[missed]])
+    return leaves, centres, np.append(clusters[used], missed)
 
 
 def _closeness(centres: Array) -> Array:

@@ -1,54 +1,113 @@
-"""Samples unlike any that a model was fitted on."""
+"""How unlike the fitted samples a sample is."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from viewfuse._linalg.dense import soft_normalise
 from viewfuse._linalg.distances import nearest
-from viewfuse._runtime.device import namespace
+from viewfuse._linalg.products import squared_norms
+from viewfuse._runtime.device import cast, namespace
 from viewfuse._runtime.types import Array
-from viewfuse.graph.neighbours import neighbours
+from viewfuse.cluster.kmeans import group_means, lloyd
 from viewfuse.pipeline import PortableStep
 
-MAX_POINTS = 2000  # bounds the cost
-N_NEIGHBOURS = 10
-LOCALITY = 0.5  # tuned: 0 is the plain distance, and 1 is as the local outlier factor
-FALSE_ALARMS = 0.035  # among the fitted samples; new ones lie a little farther out
+# These bound the cost.
+N_ROWS = 4096
+MAX_PROTOTYPES = 96
+MAX_OUTLIERS = 1000
+
+ROWS_PER_PROTOTYPE = 20  # tuned
+FALSE_ALARMS = 0.04  # the share of the fitted samples that is novel
+FAR = 2.5  # tuned: times the squared distance that nearly all fitted samples stay within
+FLOOR = 1e-3  # of the total variance: equal rows lie at no distance, which has no logarithm
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty(PortableStep):
-    """Whether, in any embedding, a row is far from its neighbours for how far apart they are."""
+    """A row's distance to the nearest prototype, as it stands and by direction alone.
 
-    op = "novelty/1"
-    points: tuple[Array, ...]  # fitted rows, in each embedding
-    spacings: tuple[Array, ...]  # what each point's surroundings take off a log distance
-    limits: Array
-    k: int
+    Its novelty is the larger of the two log distances, in units of those of the fitted rows.
+    """
 
-    def __call__(self, *embeddings: Array) -> Array:
-        spaces = zip(embeddings, self.points, self.spacings, strict=True)
-        scores = [_score(*nearest(rows, points, self.k), own) for rows, points, own in spaces]
-        return (namespace(self.limits).column_stack(scores) > self.limits).any(axis=1)
+    op = "novelty/2"
+    prototypes: Array
+    directions: Array  # the prototypes of the normalised rows
+    l2_epsilon: float
+    floor: float
+    medians: Array  # of the two log distances
+    spreads: Array
+    threshold: float  # of the novelty
+    reach: float  # the squared distance past which a row is outside all that was seen
+    outliers: Array  # fitted rows that lie so far out; around them, too, data was seen
+
+    def __call__(self, points: Array) -> tuple[Array, Array, Array]:
+        """Each row's novelty, whether it is novel, and whether it is outside."""
+        xp = namespace(points)
+        distances = _distance(points, self.prototypes)
+        angles = _distance(soft_normalise(points, self.l2_epsilon), self.directions)
+        scores = xp.log(xp.column_stack([distances, angles]) + self.floor) - self.medians
+        novelty = cast(xp.amax(scores / self.spreads, 1), xp.float32)
+        is_outside = distances > self.reach
+        if len(self.outliers) and is_outside.any():
+            is_outside &= _distance(points, self.outliers) > self.reach
+        return novelty, novelty > self.threshold, is_outside
+
+    def having_seen(self, outliers: Array) -> "Novelty":
+        """So that no fitted row is outside. Past a limit on their number, the reach grows."""
+        distances = _distance(outliers, self.prototypes)
+        order = np.argsort(-distances)
+        reach = 1.001 * distances[order[MAX_OUTLIERS:]].max(initial=0)
+        kept = outliers[order[:MAX_OUTLIERS]]
+        return replace(self, outliers=kept, reach=max(self.reach, float(reach)))
 
 
-def fit_novelty(embeddings: Sequence[Array]) -> Novelty:
-    """Rows must come in random order."""
-    points = tuple(np.array(rows[:MAX_POINTS], np.float32) for rows in embeddings)
-    found = [neighbours(rows, N_NEIGHBOURS) for rows in points]
-    spacings = tuple(LOCALITY * _log_distances(squared) for _, squared in found)
-    scores = np.array([_score(*each, own) for each, own in zip(found, spacings, strict=True)])
-    # The same rank in each embedding, such that all together mark the wanted share.
-    ranks = scores.argsort(axis=1).argsort(axis=1).max(axis=0)
-    rank = int(np.quantile(ranks, 1 - FALSE_ALARMS, method="higher"))
-    limits = np.sort(scores, axis=1)[:, rank] + 1e-3
-    return Novelty(points, spacings, limits, found[0][0].shape[1])
+def prototype_groups(points: Array, labels: Array) -> Array:
+    """Divide each cluster into small groups, and number them all. Rows must be in random order."""
+    rows_per_group = max(ROWS_PER_PROTOTYPE, len(points) // MAX_PROTOTYPES)
+    groups = np.zeros(len(points), np.int32)
+    n_groups = 0
+    for cluster in np.unique(labels):
+        members = np.ascontiguousarray(points[labels == cluster], np.float32)
+        centres = members[: max(len(members) // rows_per_group, 1)].copy()
+        groups[labels == cluster] = n_groups + lloyd(members, centres, 4)[0]
+        n_groups += len(centres)
+    return groups
 
 
-def _score(indices: Array, squared_distances: Array, spacings: Array) -> Array:
-    return _log_distances(squared_distances) - spacings[indices].mean(axis=1)
+def fit_novelty(points: Array, groups: Array, l2_epsilon: float) -> Novelty:
+    normalised = soft_normalise(points, l2_epsilon)
+    prototypes, distances = _held_out_distances(points, groups)
+    directions, angles = _held_out_distances(normalised, groups)
+    logs = np.log(np.column_stack([distances, angles]) + FLOOR)
+    medians = np.median(logs, axis=0)
+    spreads = np.maximum(logs.std(axis=0), FLOOR)
+    threshold = np.quantile(((logs - medians) / spreads).max(axis=1), 1 - FALSE_ALARMS)
+    reach = FAR * np.quantile(distances + FLOOR, 1 - FALSE_ALARMS)
+    return Novelty(
+        prototypes=prototypes,
+        directions=directions,
+        l2_epsilon=l2_epsilon,
+        floor=FLOOR,
+        medians=medians,
+        spreads=spreads,
+        threshold=float(threshold) + FLOOR,
+        reach=float(reach),
+        outliers=points[:0],
+    )
 
 
-def _log_distances(squared_distances: Array) -> Array:
-    return namespace(squared_distances).log(squared_distances.mean(axis=1) + 1e-5)
+def _held_out_distances(points: Array, groups: Array) -> tuple[Array, Array]:
+    """The groups' means, and each row's squared distance to the nearest, had it been left out."""
+    sizes = np.bincount(groups)
+    means = group_means(points, groups, len(sizes))
+    distances = squared_norms(points)[:, None] - 2 * points @ means.T + squared_norms(means)
+    own = np.arange(len(points)), groups
+    distances[own] *= (sizes / (sizes - 1).clip(1))[groups] ** 2
+    if len(sizes) > 1:
+        distances[own] = np.where(sizes[groups] > 1, distances[own], np.inf)
+    return means, distances.min(axis=1).clip(0)
+
+
+def _distance(points: Array, others: Array) -> Array:
+    return nearest(points, others, 1)[1][:, 0]

@@ -28,7 +28,7 @@ class LeaveOneOutRidge:
         """The leave-one-out R squared."""
         n = len(labels)
         shares = np.bincount(labels) / n
-        errors = self._predictions(labels)
+        errors = self._memberships(labels)
         errors[np.arange(n), labels] -= 1
         return float(1 - (squared_norms(errors.T) / (1 - shares)).sum() / n)
 
@@ -50,9 +50,15 @@ class LeaveOneOutRidge:
     def discriminants(self, labels: Array) -> Array:
         """The predicted memberships, on one scale for clusters of any size."""
         deviations = np.sqrt(np.maximum(np.bincount(labels), 1), dtype=np.float32)
-        return np.asarray(self._predictions(labels) / deviations)
+        return np.asarray(self._memberships(labels) / deviations)
 
-    def _predictions(self, labels: Array) -> Array:
+    def predictions(self, targets: Array) -> Array:
+        """Each sample's row of centred `targets`, as predicted without that sample."""
+        fitted = project(self._whitened, gram(self._whitened, targets))
+        leverages = self._leverages[:, None]
+        return np.asarray((fitted - leverages * targets) / np.maximum(1 - leverages, 1e-3))
+
+    def _memberships(self, labels: Array) -> Array:
         """Each sample's membership of each cluster, as predicted without that sample."""
         n = len(labels)
         sizes = np.bincount(labels).astype(np.float32)

@@ -18,6 +18,7 @@ class Block(NamedTuple):
     batch: Array | None
     coordinates: Array | None
     graphs: tuple[Sparse, ...] | None  # from these rows to all samples, so that no link is lost
+    covariates: Array | None = None
 
 
 def map_blocks(
@@ -25,12 +26,15 @@ def map_blocks(
     views: Views,
     block_rows: int | None = None,
     examples: Sequence[Array] | None = None,
+    covariates: Array | None = None,
 ) -> Any:
     """Call `function` on each block, on threads or on Dask, and stack the arrays it returns.
 
     Given `examples` of those arrays, nothing is computed yet, and the results are Dask arrays.
     """
-    whole = Block(views.tables, views.present, views.batch, views.coordinates, views.graphs)
+    whole = Block(
+        views.tables, views.present, views.batch, views.coordinates, views.graphs, covariates
+    )
     # The row drivers take a flat list of tables. `layout` says where each field went.
     flat: list[Table] = []
     layout: list[int | slice | None] = []

@@ -15,7 +15,7 @@ from viewfuse._runtime.rows import take_rows
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Table, as_sparse
 from viewfuse.data.checks import as_table, refuse_infinite, rows_with_values
-from viewfuse.data.context import as_batch, as_coordinates, as_graphs
+from viewfuse.data.context import as_batch, as_coordinates, as_covariates, as_graphs
 from viewfuse.data.hashing import hash_views
 from viewfuse.data.interchange import as_pandas, is_pandas_frame
 from viewfuse.data.sparsity import is_mostly_zero
@@ -44,6 +44,9 @@ class Views:
         Known labels, None or NaN where unknown. They are for scoring; no method sees them.
     batch : (n_samples,) or (n_samples, n_factors) array, optional
         Each sample's donor, plate or site.
+    adjust_for : DataFrame, Series, dict of columns or array, optional
+        Nuisance covariates, such as purity, age or sex, whose effects are removed. Text and
+        categorical columns are categories. A missing value counts as typical.
     coordinates : (n_samples, 2) or (n_samples, 3) array, optional
         Each sample's position, as in a tissue.
     graphs : list of (n_samples, n_samples) arrays or sparse matrices, optional
@@ -55,6 +58,7 @@ class Views:
     ----------
     tables, names, features : tuples with one entry for each view
     ids, truth, batch, coordinates : arrays, or None where not given
+    adjust_for : dict of arrays, or None
     graphs : tuple of sparse arrays, or None
     present : (n_samples, n_views) array of bool
     notes : tuple of str
@@ -83,6 +87,7 @@ class Views:
         present: ArrayLike | None = None,
         truth: ArrayLike | None = None,
         batch: ArrayLike | None = None,
+        adjust_for: Any = None,
         coordinates: ArrayLike | None = None,
         graphs: Any = None,
         notes: Sequence[str] = (),
@@ -110,6 +115,7 @@ class Views:
         self.notes = tuple(notes)
         n = len(self)
         self.batch = None if batch is None else as_batch(batch, n)
+        self.adjust_for = None if adjust_for is None else as_covariates(adjust_for, n, self.ids)
         self.coordinates = None if coordinates is None else as_coordinates(coordinates, n, self.ids)
         self.graphs = None if graphs is None else as_graphs(graphs, n, self.ids)
 
@@ -231,6 +237,8 @@ class Views:
         for name in ("present", "ids", "truth", "batch", "coordinates"):
             if (values := getattr(self, name)) is not None:
                 setattr(chosen, name, values[rows])
+        if self.adjust_for is not None:
+            chosen.adjust_for = {name: values[rows] for name, values in self.adjust_for.items()}
         if self.graphs is not None:
             chosen.graphs = tuple(graph[rows][:, rows] for graph in self.graphs)
         return chosen

@@ -1,4 +1,4 @@
-"""Checks on what samples carry beside their features: a batch, coordinates and graphs."""
+"""Checks on what samples carry beside their features: batches, covariates, places, links."""
 
 from typing import Any
 
@@ -46,6 +46,42 @@ def batch_codes(
         names = [f"{names[pair // len(texts)]}/{texts[pair % len(texts)]}" for pair in pairs]
     unique, numbers = np.unique([name[1:] for name in names], return_inverse=True)
     return tuple(unique.tolist()), numbers.astype(np.int32)[codes]
+
+
+def as_covariates(covariates: Any, n_samples: int, ids: Array | None) -> dict[str, Array] | None:
+    """Each column as floats with NaN, or as text with None."""
+    import pandas as pd
+
+    from viewfuse.data.frames import as_levels, only_counts, texts
+    from viewfuse.data.interchange import as_pandas
+
+    remedy = f"Give a value, or a row of values, for each of the {n_samples} samples."
+    try:
+        frame = pd.DataFrame(as_pandas(covariates)).infer_objects()
+    except ValueError as error:
+        raise InputError(f"`adjust_for` is not a table. {remedy}") from error
+    if ids is not None and frame.index.is_unique and not only_counts(frame.index):
+        frame = frame.set_axis(texts(frame.index))
+        if len(lacking := ids[~pd.Index(ids).isin(frame.index)]):
+            raise InputError(f"`adjust_for` has no row for the sample {lacking[0]!r}. {remedy}")
+        frame = frame.loc[ids]
+    if len(frame) != n_samples:
+        raise InputError(f"`adjust_for` has {len(frame)} rows. {remedy}")
+    columns = {}
+    for place, (name, cells) in enumerate(frame.items(), start=1):
+        name = f"covariate {place}" if only_counts(frame.columns) else str(name)
+        if cells.dtype.kind not in "iufb":
+            levels = pd.Series(as_levels(cells), dtype=object)
+            numbers = pd.to_numeric(levels, errors="coerce")
+            if cells.dtype == "category" or (numbers.isna() != levels.isna()).any():
+                columns[name] = np.where(levels.isna(), None, levels)
+                continue
+            cells = numbers
+        columns[name] = cells.to_numpy(float, na_value=np.nan)
+        if (is_infinite := np.isinf(columns[name])).any():
+            sample = sample_name(ids, int(is_infinite.argmax()))
+            raise InputError(f"`adjust_for` is infinite in {name!r} for {sample}. Leave it empty.")
+    return columns or None
 
 
 def as_coordinates(coordinates: Any, n_samples: int, ids: Array | None) -> Array:

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from viewfuse._runtime.rows import map_rows
+from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Table
 from viewfuse.data.container import Views
 from viewfuse.data.duplicates import are_copies
-from viewfuse.data.hashing import drawing_keys, hash_views, scramble
+from viewfuse.data.hashing import drawing_keys, hash_rows_in_any_order, hash_views, scramble
 
 KEY_ROWS = 2**16  # long enough to be worth a thread
 MIN_ROWS_PER_STRATUM = 20  # enough for a rare cluster to be seen in a plot
@@ -22,42 +23,56 @@ class Sample:
 
     views: Views
     rows: Array  # where each row stands in the caller's data
-    distinct_rows: Array  # one copy of each row that occurs, as positions in the sample
+    identities: Array  # a number for each row, from 0, which equal rows share
     view_order: Array  # the views, in an order that their content decides
     drawn_rows: Array  # like `rows`, with any copies that were left out
-    originals: Array  # for each of those, the position of its one copy among `distinct_rows`
+    originals: Array  # for each of those, the position in the sample that stands for it
 
     @classmethod
     def draw(cls, views: Views, size: int, seed: int) -> "Sample":
+        """Of the rows that have any view."""
         if not views.is_lazy:  # a table in memory may have been edited
             views.row_hashes = hash_views(views.tables, views.present)
-        rows = np.arange(len(views))
-        if len(views) > size:
-            keys = map_rows(partial(drawing_keys, seed=seed), views.row_hashes, block_rows=KEY_ROWS)
+        rows = np.flatnonzero(views.present.any(axis=1))
+        hashes = views.row_hashes if len(rows) == len(views) else views.row_hashes[rows]
+        if len(rows) > size:
             # A row without copies keeps its key, as a survey expects.
-            copy_numbers = _copy_numbers(keys)
-            copies = np.flatnonzero(copy_numbers)
-            keys[copies] = scramble(keys[copies] + copy_numbers[copies])
-            rows = _lowest(keys, size)
-        keys = content_keys(views, seed, rows)
-        order = _lowest(_made_unique(keys), size)
+            keys = map_rows(partial(drawing_keys, seed=seed), hashes, block_rows=KEY_ROWS)
+            rows = rows[_lowest(_made_unique(keys), size)]
+            hashes = views.row_hashes[rows]
+        else:
+            # Equal keys are told apart in this order, so it must not be the caller's.
+            rows = rows[np.argsort(_mixed(hashes, seed), kind="stable")]
+            hashes = _hashes_in_any_order(views)[rows]
+        order = np.argsort(_made_unique(_mixed(hashes, seed)))
         rows = rows[order]
-        _, distinct_rows, originals = np.unique(keys[order], return_index=True, return_inverse=True)
-        view_order = np.argsort(_fingerprints(views), kind="stable")
         drawn = views.in_memory(rows)
         drawn.row_hashes = views.row_hashes[rows]
-        return cls(drawn, rows, distinct_rows, view_order, rows, originals)
+        identities = _in_order_of_appearance(_mixed(drawn.row_hashes, seed))
+        view_order = np.argsort(hashes.sum(axis=0, dtype=np.uint64), kind="stable")
+        return cls(drawn, rows, identities, view_order, rows, np.arange(len(rows)))
+
+    @cached_property
+    def distinct_rows(self) -> Array:
+        """The position of the first of each set of equal rows."""
+        return np.unique(self.identities, return_index=True)[1]
 
     def without_copies(self) -> "Sample":
-        """Each row once, unless its repeats are different samples that have equal values."""
-        if len(self.distinct_rows) == len(self.rows):
+        """Each row once, unless its repeats may be different samples that have equal values."""
+        repeated = np.flatnonzero(np.bincount(self.identities) > 1)
+        if not len(repeated):
             return self
-        kept = self.distinct_rows  # in the order of their keys, which the copies do not affect
+        copied = repeated[are_copies(self.views[self.distinct_rows], repeated)]
+        if not len(copied):
+            return self
+        positions = np.arange(len(self.rows))
+        is_copied = np.isin(self.identities, copied)
+        stand_ins = np.where(is_copied, self.distinct_rows[self.identities], positions)
+        kept, originals = np.unique(stand_ins, return_inverse=True)
         views = self.views[kept]
-        if not are_copies(views):
-            return self
         views.row_hashes = self.views.row_hashes[kept]
-        return replace(self, views=views, rows=self.rows[kept], distinct_rows=np.arange(len(kept)))
+        rows, identities = self.rows[kept], self.identities[kept]
+        return replace(self, views=views, rows=rows, identities=identities, originals=originals)
 
     def in_given_order(self, matrix: Table) -> Table:
         """Put a matrix with a row for each of `rows` in the caller's order, copies included."""
@@ -77,8 +92,7 @@ class Sample:
 
     @cached_property
     def _given_order(self) -> Array:
-        positions = np.argsort(self.drawn_rows)
-        return self.originals[positions] if self.n_copies_left_out else positions
+        return self.originals[np.argsort(self.drawn_rows)]
 
 
 def random_rows(views: Views, size: int, seed: int = 0, among: Array | None = None) -> Array:
@@ -103,25 +117,37 @@ def stratified_rows(views: Views, labels: Array, size: int) -> Array:
     return chosen[np.argsort(scramble(keys[chosen]))]  # anew, or rare labels would come last
 
 
-def _fingerprints(views: Views) -> Array:
-    return np.asarray(views.row_hashes.sum(axis=0, dtype=np.uint64))
-
-
-def content_keys(views: Views, seed: int, rows: Array | slice = slice(None)) -> Array:
+def content_keys(views: Views, seed: int) -> Array:
     """A random number for each row, which equal rows share."""
-    # Mixing in a whole view's fingerprint tells the views apart without using their order.
-    salts = _fingerprints(views) ^ scramble(np.array([seed], np.uint64))
+    return _mixed(views.row_hashes, seed)
 
-    def mix(hashes: Array) -> Array:
-        return np.asarray(scramble(hashes ^ salts).sum(axis=1))
 
-    return map_rows(mix, views.row_hashes[rows], block_rows=KEY_ROWS)
+def _mixed(hashes: Array, seed: int) -> Array:
+    """One number from each row's hashes, whatever the order of the views."""
+    # Mixing in a whole view's sum tells the views apart without using their order.
+    salts = hashes.sum(axis=0, dtype=np.uint64) ^ scramble(np.array([seed], np.uint64))
+    return map_rows(lambda rows: scramble(rows ^ salts).sum(axis=1), hashes, block_rows=KEY_ROWS)
+
+
+def _hashes_in_any_order(views: Views) -> Array:
+    """Hashes that the order of the columns does not change."""
+    if views.is_lazy:
+        views = views.in_memory(np.arange(len(views)))
+    columns = zip(views.tables, views.present.T, strict=True)
+    return np.column_stack(in_parallel(lambda view: hash_rows_in_any_order(*view), columns))
+
+
+def _in_order_of_appearance(keys: Array) -> Array:
+    _, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    return np.asarray(first.argsort().argsort()[numbers])
 
 
 def _made_unique(keys: Array) -> Array:
-    """Give each copy of a repeated row its own key, or the copies would be drawn all or none."""
+    """Give each later copy of a key one of its own, or copies would be drawn all or none."""
     copy_numbers = _copy_numbers(keys)
-    return scramble(keys + copy_numbers) if copy_numbers.any() else keys
+    if not copy_numbers.any():
+        return keys
+    return np.where(copy_numbers > 0, scramble(keys + copy_numbers), keys)
 
 
 def _copy_numbers(keys: Array) -> Array:
@@ -129,7 +155,8 @@ def _copy_numbers(keys: Array) -> Array:
     ordered = np.sort(keys)
     copy_numbers = np.zeros_like(keys)
     if (ordered[1:] == ordered[:-1]).any():
-        copy_numbers[np.argsort(keys)] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+        order = np.argsort(keys, kind="stable")
+        copy_numbers[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
     return copy_numbers
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,13 +23,8 @@ class Source:
     view: int
     columns: Array | None = None  # for each fitted feature its new column, or -1
     fill: Array | None = None  # the value for each feature that has no column
-    rescale: Callable[[Table], Table] | None = None  # to the scale of the fitted view
 
     def arrange(self, block: Table) -> Table:
-        block = self._with_fitted_columns(block)
-        return block if self.rescale is None else self.rescale(block)
-
-    def _with_fitted_columns(self, block: Table) -> Table:
         if self.columns is None or self.fill is None:
             return block
         block = block[:, self.columns.clip(0)]

@@ -14,14 +14,14 @@ from viewfuse.data import Views
 from viewfuse.data.sampling import random_rows
 from viewfuse.errors import InputError
 from viewfuse.explanation.markers import feature_names
+from viewfuse.fitting.parameters import whole
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.fitted import fitted_views
-from viewfuse.methods.parameters import whole
-from viewfuse.preprocess.kinds import profile_of
+from viewfuse.preprocess.joint import column_blocks
+from viewfuse.preprocess.kinds import spec_of
 from viewfuse.preprocess.pca import SUMMARY_COMPONENTS, fit_pca
 from viewfuse.preprocess.recipes import STANDARD
 from viewfuse.preprocess.scaling import fit_scaling
-from viewfuse.preprocess.weights import column_blocks
 
 N_ROWS = 4096  # bounds the cost
 
@@ -101,7 +101,7 @@ def _view_pca(model: MultiViewClustering, views: Views, view: int) -> tuple[Arra
     if has_view.sum() < 2:
         return nothing
     try:
-        profile = profile_of(table, settings.kind, settings.missing_values)
+        profile = spec_of(table, settings.kind, settings.missing_values)
         pca = fit_pca(fit_scaling(table, profile, STANDARD, ""), SUMMARY_COMPONENTS, 0, seed=0)
     except InputError:  # these rows are all alike
         return nothing

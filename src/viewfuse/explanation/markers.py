@@ -15,7 +15,7 @@ from viewfuse.data.context import batch_codes
 from viewfuse.data.labels import numbered
 from viewfuse.errors import InputError
 from viewfuse.explanation.moments import Sums, cluster_sums
-from viewfuse.methods.parameters import view_settings, whole
+from viewfuse.fitting.parameters import view_settings, whole
 from viewfuse.preprocess.inspection import ViewSettings
 from viewfuse.preprocess.readable import fit_readable_scale
 from viewfuse.progress import log

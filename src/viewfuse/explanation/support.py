@@ -15,9 +15,9 @@ from viewfuse.data import as_views
 from viewfuse.data.labels import numbered
 from viewfuse.data.sampling import random_rows
 from viewfuse.errors import InputError
+from viewfuse.fitting.parameters import view_settings
 from viewfuse.graph.neighbours import neighbours
-from viewfuse.methods.parameters import view_settings
-from viewfuse.preprocess.kinds import profile_of
+from viewfuse.preprocess.kinds import spec_of
 from viewfuse.preprocess.pca import MIN_NORMALISED_COMPONENTS, pc_scores
 from viewfuse.progress import log
 
@@ -69,7 +69,7 @@ def view_support(
         if len(drawn) < 2:
             return 0.0
         table = take_rows(views.tables[view], rows)
-        profile = profile_of(table, settings[view].kind, settings[view].missing_values)
+        profile = spec_of(table, settings[view].kind, settings[view].missing_values)
         try:
             points = pc_scores(table, views.names[view], profile, whiten=WHITEN)
         except InputError:  # these rows are all alike

@@ -43,6 +43,25 @@ def neighbours(points: Table, count: int) -> tuple[Array, Array]:
     return indices[~is_self].reshape(n, count), squared_distances[~is_self].reshape(n, count)
 
 
+def distinct_neighbours(points: Array, count: int, identities: Array) -> tuple[Array, Array]:
+    """As `neighbours`, but equal rows count as one, or each set of them would be an island.
+
+    Equal rows share a number in `identities`. A link to such a set goes to one of its rows.
+    """
+    _, first, sets, sizes = np.unique(identities, True, True, True)
+    if len(first) == len(points) or len(first) <= count:
+        return neighbours(points, count)
+    nearest_sets, squared_distances = (found[sets] for found in neighbours(points[first], count))
+    has_twin = sizes[sets] > 1
+    nearest_sets[has_twin] = np.column_stack([sets, nearest_sets[:, :-1]])[has_twin]
+    squared_distances[has_twin] = np.pad(squared_distances[has_twin, :-1], [(0, 0), (1, 0)])
+    members = np.argsort(sets, kind="stable")
+    starts = sizes.cumsum() - sizes
+    turns = np.argsort(members)[:, None] - starts[sets, None] + 1
+    indices = members[starts[nearest_sets] + turns % sizes[nearest_sets]]
+    return indices.astype(np.int32), squared_distances
+
+
 def _reduced(points: Table) -> Array:
     """The L2-normalised projection of a sparse table on its principal axes."""
     sample = sample_rows(points, EXACT_ROWS)

@@ -13,7 +13,6 @@ from viewfuse._runtime.rows import map_rows
 from viewfuse._runtime.types import Array, Sparse
 from viewfuse.graph.affinity import from_lists
 from viewfuse.pipeline import Step
-from viewfuse.preprocess.batch import rows_by_batch
 
 QUERY_ROWS = 2**14  # long enough to be worth a thread
 
@@ -105,3 +104,8 @@ def _spatial_graph(coordinates: Array, batch: Array, count: int, tie_margin: flo
     graph = from_lists(indices, is_link.astype(np.float32))
     graph.eliminate_zeros()
     return graph
+
+
+def rows_by_batch(batch: Array, n_batches: int = 0) -> list[Array]:
+    ends = np.bincount(batch, minlength=n_batches).cumsum()
+    return np.split(np.argsort(batch, kind="stable"), ends[:-1])

@@ -1,4 +1,4 @@
-"""The base of all estimators: it validates, samples, calls the method, numbers and stores."""
+"""The base of all estimators: it runs the stages of a fit around a method's `learn`."""
 
 import warnings
 from collections.abc import Sequence
@@ -14,36 +14,39 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from viewfuse._runtime.device import use_device
 from viewfuse._runtime.threads import claim_cores
 from viewfuse._runtime.types import Array, Sparse
-from viewfuse.cluster.n_clusters import KChoice
+from viewfuse.cluster.hierarchy import Hierarchy
 from viewfuse.data import Views, as_views
-from viewfuse.data.context import batch_codes
 from viewfuse.data.sampling import Sample
 from viewfuse.data.schema import Schema
 from viewfuse.errors import InputError, NoStructureWarning
-from viewfuse.graph.knn_graph import knn_graph
-from viewfuse.methods.demands import (
-    check_batches,
-    check_can_be_clustered,
-    check_enough_rows,
-    check_every_sample_has_a_view,
-    check_training_size,
+from viewfuse.fitting.assembly import Labelled, Learned, assemble, describe
+from viewfuse.fitting.counting import choose_k, has_structure
+from viewfuse.fitting.demands import check_can_be_clustered, check_enough_rows, check_training_size
+from viewfuse.fitting.parameters import (
+    COMMON_RULES,
+    Grid,
+    Rule,
+    as_seed,
+    given_weights,
+    view_settings,
+    whole,
 )
+from viewfuse.fitting.reduction import Reduced, has_context, reduce_views
+from viewfuse.graph.knn_graph import knn_graph
 from viewfuse.methods.docstrings import with_fragments
-from viewfuse.methods.intake import Intake
-from viewfuse.methods.parameters import COMMON_RULES, Grid, Rule, as_seed, view_settings
-from viewfuse.methods.prediction import OUTPUTS, Assignment, build_pipeline, numbers_by_size
-from viewfuse.methods.running import Results, Runner, run_from
 from viewfuse.methods.scoring import Scorer
-from viewfuse.methods.training import Learned, Training
+from viewfuse.model.intake import Intake, take_in, warn_if_many_are_outside
+from viewfuse.model.model import NOVELTY_OUTPUTS, OUTPUTS, UNASSIGNED, Assignment, are_placed
+from viewfuse.model.running import Results
 from viewfuse.pipeline import Pipeline
 from viewfuse.preprocess.inspection import ViewSettings
-from viewfuse.preprocess.recipes import Preset
+from viewfuse.preprocess.kinds import KINDS
 from viewfuse.progress import log
 
 
@@ -52,7 +55,7 @@ from viewfuse.progress import log
 class MultiViewClustering(
     ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator
 ):
-    """What all viewfuse estimators share. A subclass names its method and writes `_learn`.
+    """What all viewfuse estimators share. A subclass names its method and writes `learn`.
 
     Parameters
     ----------
@@ -67,6 +70,7 @@ class MultiViewClustering(
     n_clusters: int | str = "auto"
     _: KW_ONLY
     k_range: tuple[int, int] = (2, 120)
+    view_weights: Any = None
     preparation: Any = "auto"
     missing_values: Any = "auto"
     placeholders: Any = "auto"
@@ -78,36 +82,23 @@ class MultiViewClustering(
 
     method_name: ClassVar[str]
     algorithm: ClassVar[str] = "a method of the user's own"  # for a methods section
-    preset: ClassVar[Preset | None] = None  # for a method that asks for the scaled views
     _rules: ClassVar[dict[str, Rule]] = {}
-    _own_outputs: ClassVar[tuple[str, ...]] = ()  # of its last stages
 
-    def _learn(self, training: Training) -> Learned:
-        """The method itself. It also stores its own fitted attributes."""
+    def learn(self, reduced: Reduced, k: int, rng: np.random.Generator) -> Learned:
+        """The method itself, and a subclass's only hook. It stores its own fitted attributes.
+
+        Parameters
+        ----------
+        reduced : Reduced
+            The training rows and their joint PCA.
+        k : int
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        Learned
+        """
         raise NotImplementedError
-
-    def _check_views(self, views: Views) -> None:
-        """A method's own demands on the data."""
-
-    def _is_pairwise(self, views: Views) -> bool:
-        """Whether the tables are kernels or graphs among the samples, and not features."""
-        return False
-
-    def _given_weights(self, views: Views) -> Array | None:
-        """View weights for the joint PCA, in place of learned ones."""
-        return None
-
-    def _revised(
-        self, pipeline: Pipeline, training: Training, runner: Runner, results: Results
-    ) -> Pipeline:
-        """A method's chance to learn from the rows that it has labelled but not trained on."""
-        return pipeline
-
-    def _store_own(self, numbers: Array, results: Results) -> None:
-        """For a method's own outputs. `numbers` has the final number of each of its clusters."""
-
-    def _level_labels(self, results: Results) -> Array:
-        return results["labels"][:, None]
 
     @staticmethod
     def default_grid(k: int) -> Grid:
@@ -131,27 +122,22 @@ class MultiViewClustering(
             rule.check(name, getattr(self, name))
         with use_device(self.device), claim_cores():
             views = as_views(X)
-            training, runner, k_choice = self._prepare(views)
+            reduced = self._reduce(views)
+            is_structured = has_structure(reduced)
+            is_chosen = self.n_clusters == "auto"
+            k_choice = choose_k(reduced, self.k_range, is_structured) if is_chosen else None
+            k = int(self.n_clusters) if k_choice is None else k_choice.best
 
-            log.info("Fitting %s with %d clusters", type(self).__name__, training.k)
-            learned = self._learn(training)
-            pipeline = build_pipeline(training, learned, len(views))
+            log.info("Fitting %s with %d clusters", type(self).__name__, k)
+            learned = self.learn(reduced, k, np.random.default_rng(reduced.seed))
 
             log.info("Labelling %d samples", len(views))
-            pipeline, results = self._label_all(pipeline, training, runner)
-
-            is_pairwise = self._is_pairwise(views)
-            self.schema_ = Schema.of(views, is_pairwise)
-            self.scales_ = () if is_pairwise else training.scales(learned.labels)
-            weights = learned.view_weights
-            self.view_weights_ = np.asarray(training.joint.weights if weights is None else weights)
+            levels = (k,) if k_choice is None else k_choice.levels
+            labelled = assemble(reduced, learned, k, levels, self._takes_pairs(views))
         self.k_choice_ = k_choice
-        self._store(training, pipeline, results)
-        if is_pairwise:
-            self.preparation_ = dict.fromkeys(
-                views.names, "pairwise similarities: left as they are"
-            )
-        self._warn_of_doubts(training.k)
+        self.has_structure_ = is_structured
+        self._store(reduced, learned, labelled)
+        self._warn_of_doubts(k)
         return self
 
     @with_fragments
@@ -184,17 +170,14 @@ class MultiViewClustering(
         Returns
         -------
         Assignment
-            `labels`, `second_labels`, `confidence`, `disagreement`, `embedding`, `level_labels`
-            and `novel`.
+            `labels`, `second_labels`, `confidence`, `disagreement`, `embedding`, `level_labels`,
+            `novel` and `novelty`.
         """
         check_is_fitted(self)
-        extra = [name for name in ("novel", *self._own_outputs) if self.pipeline_.step_for(name)]
-        results = self._run(X, [*OUTPUTS, *extra], lazy)
-        return Assignment(
-            **{name: results[name] for name in OUTPUTS},
-            level_labels=self._level_labels(results),
-            novel=results.get("novel", np.zeros(len(results["labels"]), bool)),
-        )
+        wanted = self.model_.written(*OUTPUTS, *NOVELTY_OUTPUTS)
+        if len(self.levels_) > 1:
+            wanted.append("leaves")
+        return self.model_.assignment(self._place(X, wanted, lazy))
 
     @with_fragments
     def predict(self, X: Any) -> Array:
@@ -207,8 +190,35 @@ class MultiViewClustering(
         Returns
         -------
         (n_samples,) array of int
+            -1 for a sample that has no values, or lies far outside all that the model has seen.
         """
-        return self._run(X, ["labels"])["labels"]
+        results = self._place(X, ["labels"])
+        return np.where(are_placed(results), results["labels"], UNASSIGNED)
+
+    @with_fragments
+    def labels_at(self, k: int, X: Any = None) -> Array:
+        """Cut the hierarchy into `k` clusters. Each lies inside one cluster of any coarser cut.
+
+        Parameters
+        ----------
+        k : int
+            From 1 to the number of leaves: about 500, or that of distinct samples if lower.
+        {X}
+            New samples. By default the fitted ones.
+
+        Returns
+        -------
+        (n_samples,) array of int
+            Numbered from 0, largest first. At `n_clusters_` they are `labels_`.
+        """
+        hierarchy = self.hierarchy_
+        whole(1, len(hierarchy.sizes)).check("k", k)
+        if X is not None:
+            results = self._place(X, ["leaves"])
+            return np.where(are_placed(results), hierarchy.cut(k)[results["leaves"]], UNASSIGNED)
+        if not hasattr(self, "_leaves"):
+            raise InputError("A loaded model has no samples of its own. Give some as X.")
+        return np.where(self.labels_ == UNASSIGNED, UNASSIGNED, hierarchy.cut(k)[self._leaves])
 
     @with_fragments
     def transform(self, X: Any) -> Array:
@@ -272,12 +282,26 @@ class MultiViewClustering(
         return knn_graph(np.asarray(self.embedding_), n_neighbors, self.seed_).connectivities
 
     @property
+    def pipeline_(self) -> Pipeline:
+        return self.model_.pipeline
+
+    @property
+    def schema_(self) -> Schema:
+        return self.model_.schema
+
+    @property
+    def hierarchy_(self) -> Hierarchy:
+        check_is_fitted(self)
+        hierarchy: Hierarchy = self.model_.tree
+        return hierarchy
+
+    @property
     def n_clusters_(self) -> int:
-        return len(self.pipeline_.step_for("labels").centres)
+        return self.model_.n_clusters
 
     @property
     def levels_(self) -> tuple[int, ...]:
-        return (self.n_clusters_,) if self.k_choice_ is None else self.k_choice_.levels
+        return self.model_.levels
 
     @property
     def batches_(self) -> tuple[str, ...]:
@@ -307,7 +331,7 @@ class MultiViewClustering(
         return int(self.pipeline_.step_for("labels").centres.shape[1])
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "pipeline_")
+        return hasattr(self, "model_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -315,82 +339,64 @@ class MultiViewClustering(
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _prepare(self, views: Views) -> tuple[Training, Runner, KChoice | None]:
-        """Draw the training rows, allow for batches and neighbourhoods, and settle k."""
+    def _takes_pairs(self, views: Views) -> bool:
+        """Whether the tables are kernels or graphs among the samples, and not features."""
+        return get_tags(self).input_tags.pairwise and views.graphs is None
+
+    def _reduce(self, views: Views) -> Reduced:
         log.info("Preparing %d views", len(views.names))
         seed = as_seed(self.random_state)
         views.survey(self.max_samples, seed)
         check_can_be_clustered(views)
-        self._check_views(views)
-        settings = view_settings(
-            views.names, self.preparation, self.missing_values, self.placeholders
-        )
-        weights = self._given_weights(views)
         check_training_size(views, self.max_samples)
-        batches, batch = batch_codes(views.batch, views.ids, len(views))
-        check_batches(len(batches), len(views))
-        has_context = len(batches) > 1 or views.coordinates is not None or views.graphs is not None
-        if has_context and self._is_pairwise(views):
+        names = views.names
+        settings = view_settings(names, self.preparation, self.missing_values, self.placeholders)
+        weights = given_weights(self.view_weights, names)
+        if has_context(views) and self._takes_pairs(views):
             raise InputError(
                 "A batch or coordinates change features, so give features, not kernels."
             )
-        drawn = Sample.draw(views, self.max_samples, seed)
+        sample = Sample.draw(views, self.max_samples, seed)
         # Equal rows in different batches or places are different samples.
-        sample = drawn if self.duplicates == "keep" or has_context else drawn.without_copies()
-        k = None if self.n_clusters == "auto" else int(self.n_clusters)
-        check_enough_rows(sample, k or self.k_range[0])
-
-        training = Training(sample, settings, self.preset, weights, seed)
-        runner = Runner(views, Schema.of(views, False).identity(), batch, self.device)
-        if has_context:
-            training.add_context(runner, batches, k)
-        if k is None:
-            return training, runner, training.choose_k(self.k_range)
-        training.set_k(k)
-        return training, runner, None
+        if self.duplicates == "auto" and not has_context(views):
+            sample = sample.without_copies()
+        check_enough_rows(sample, self.k_range[0] if self.n_clusters == "auto" else self.n_clusters)
+        return reduce_views(views, sample, settings, weights, seed, self.device)
 
     def _choose_k(self, views: Views) -> int:
         """The number of clusters that a fit would have, without the fit."""
         with use_device(self.device), claim_cores():
-            return self._prepare(views)[0].k
+            return choose_k(self._reduce(views), self.k_range, is_structured=True).best
 
-    def _label_all(
-        self, pipeline: Pipeline, training: Training, runner: Runner
-    ) -> tuple[Pipeline, Results]:
-        wanted = OUTPUTS + self._own_outputs
-        sample = training.sample
-        if len(sample.drawn_rows) == len(runner.views):
-            results = run_from(pipeline, training.values, wanted)
-            return pipeline, {name: sample.in_given_order(rows) for name, rows in results.items()}
-        results = runner.label(pipeline, wanted)
-        if (revised := self._revised(pipeline, training, runner, results)) is not pipeline:
-            results = runner.label(revised, wanted)
-        return revised, results
+    def _store(self, reduced: Reduced, learned: Learned, labelled: Labelled) -> None:
+        self.model_, results, numbers = labelled
+        assignment = self.model_.assignment(results)
+        self.labels_ = assignment.labels
+        self.second_labels_ = assignment.second_labels
+        self.confidence_ = assignment.confidence
+        self.disagreement_ = assignment.disagreement
+        self.embedding_ = assignment.embedding
+        self.level_labels_ = assignment.level_labels
+        self.novelty_ = assignment.novelty
+        self._leaves = results["leaves"]
+        for name, matrix in learned.per_cluster.items():
+            setattr(self, name, matrix[:, np.argsort(numbers)])
 
-    def _store(self, training: Training, pipeline: Pipeline, results: Results) -> None:
-        labels = results["labels"]
-        numbers = numbers_by_size(labels, labels[training.sample.rows], training.k)
-        classifier = pipeline.step_for("labels").renumbered(numbers)
-        self.pipeline_ = pipeline.with_step("labels", classifier)
-        self.labels_ = results["labels"] = numbers[labels]
-        self.second_labels_ = numbers[results["second_labels"]]
-        self.confidence_ = results["confidence"]
-        self.disagreement_ = results["disagreement"]
-        self.embedding_ = results["embedding"]
-        self.seed_ = training.seed
-        self.sample_indices_ = np.sort(training.sample.drawn_rows)
-        self.view_kinds_ = tuple(training.kinds)
-        self.preparation_ = training.descriptions()
-        self.graph_weights_ = training.graph_weights
-        self.notes_ = tuple(training.notes)
-        self._store_own(numbers, results)
-        self.level_labels_ = self._level_labels(results)
+        weights = learned.view_weights
+        self.view_weights_ = np.asarray(reduced.joint.weights if weights is None else weights)
+        self.seed_ = reduced.seed
+        self.sample_indices_ = np.sort(reduced.sample.drawn_rows)
+        self.view_kinds_ = tuple(spec.kind for spec in reduced.inspection.specs)
+        self.preparation_ = describe(reduced, learned, self._takes_pairs(reduced.runner.views))
+        self.correction_ = reduced.correction
+        self.graph_weights_ = reduced.graph_weights
+        self.notes_ = reduced.notes
 
     def _warn_of_doubts(self, k: int) -> None:
         if (n_found := self.labels_.max() + 1) < k:
             message = f"Only {n_found} of the {k} clusters have samples. Ask for fewer."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        if self.k_choice_ is not None and not self.k_choice_.has_structure:
+        if k > 1 and not self.has_structure_:
             warnings.warn(
                 "The data is no more clustered than one group or a gradient would be. The "
                 f"{k} clusters are one way to split it, and no evidence of distinct groups.",
@@ -398,36 +404,31 @@ class MultiViewClustering(
                 stacklevel=3,
             )
 
+    def _place(self, X: Any, wanted: Sequence[str], lazy: bool = False) -> Results:
+        """As `_run`, with what it takes to tell which samples can be placed at all."""
+        check_is_fitted(self)
+        names = dict.fromkeys([*wanted, *self.model_.written("present", "outside")])
+        results = self._run(X, list(names), lazy)
+        if "outside" in results and not lazy:
+            warn_if_many_are_outside(results["outside"] & results["present"].any(axis=1))
+        return results
+
     def _run(self, X: Any, wanted: Sequence[str], lazy: bool = False) -> Results:
         with use_device(self.device), claim_cores():
-            intake = self._intake(X)
-            runner = intake.runner
-            if lazy and runner.is_lazy(intake.pipeline):
-                return runner.defer(
-                    intake.pipeline, runner.run(intake.pipeline, wanted, np.arange(1))
-                )
-            return runner.label(intake.pipeline, wanted)
+            runner, pipeline = self._intake(X)
+            if lazy and runner.is_lazy(pipeline):
+                return runner.defer(pipeline, runner.run(pipeline, wanted, np.arange(1)))
+            return runner.label(pipeline, wanted)
 
     def _scorer(self, X: Any) -> Scorer:
-        intake = self._intake(X)
-        settings = self._fitted_settings()
-        return Scorer(intake.runner, intake.pipeline, settings, self.n_clusters_, self.seed_)
+        return Scorer(self._intake(X), self.n_clusters_, self.seed_)
 
     def _fitted_settings(self) -> list[ViewSettings]:
         """For each fitted view, the user's settings with the kind that the fit found."""
-        names = self.view_names_
-        return view_settings(names, self.view_kinds_, self.missing_values, self.placeholders)
+        kinds = [kind if kind in KINDS else "auto" for kind in self.view_kinds_]  # of any release
+        return view_settings(self.view_names_, kinds, self.missing_values, self.placeholders)
 
     def _intake(self, X: Any) -> Intake:
         check_is_fitted(self)
         COMMON_RULES["rescale"].check("rescale", self.rescale)
-        views = as_views(X)
-        check_every_sample_has_a_view(views)
-        alignment = self.schema_.match(views, type(self).__name__)
-        runner = Runner(views, alignment, np.zeros(len(views), np.int32), self.device)
-        intake = Intake(runner, self.pipeline_, self.seed_)
-        intake.check_neighbourhoods()
-        if self.rescale != "never" and self.scales_:
-            intake.rescale(self.scales_, self.view_names_, always=self.rescale == "always")
-        intake.match_batches(may_correct=self.rescale != "never")
-        return intake
+        return take_in(self.model_, as_views(X), self.rescale, self.device, type(self).__name__)

@@ -19,7 +19,7 @@ from viewfuse._runtime.types import Array, Table, stored_values
 from viewfuse.pipeline import Pipeline, view_inputs
 
 # Facts about the files without checksums, by the name of a field. They never change.
-_MAY_HOLD_NAN = {"evidence", "silhouettes", "null_band"}
+_MAY_HOLD_NAN = {"evidence", "silhouette", "null, low", "null, high"}
 _FREE_AXIS = {"hashes": 0, "centres": 0, "axes": 1}  # nothing else need be as long as it
 
 
@@ -41,7 +41,7 @@ def check_without_checksums(content: Mapping[str, Any], pipeline: Pipeline) -> N
         if scale is not None:
             _check_scale(scale, width)
     _check_axes(provenance["view_weights"], [len(widths)])
-    _check_axes(provenance["k_choice"], [2])  # the two ends of the null band
+    _check_axes(provenance["k_choice"], [])
     if (walk := pipeline.step_for("walk")) is not None:
         _check_axes(provenance["graph_weights"], walk.weights.shape)
     classifier = pipeline.step_for("labels")

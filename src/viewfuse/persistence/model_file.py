@@ -12,19 +12,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from viewfuse._runtime.types import Array
 from viewfuse.cluster.n_clusters import KChoice
+from viewfuse.context.correction import Correction
 from viewfuse.data.schema import Schema
 from viewfuse.errors import InputError
 from viewfuse.methods import METHODS
 from viewfuse.methods.base import MultiViewClustering
-from viewfuse.methods.prediction import OUTPUTS
-from viewfuse.persistence import format_1
+from viewfuse.model.model import OUTPUTS, Model
+from viewfuse.persistence import format_1, format_2
 from viewfuse.persistence.archive import decode, encode_fields, read_archive, write_archive
 from viewfuse.persistence.atomic import staged
 from viewfuse.persistence.integrity import check_without_checksums, checksums
 from viewfuse.pipeline import STEPS, Pipeline, Stage, stage, view_inputs
-from viewfuse.preprocess.scales import Scale
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, AttributeError, EOFError, OSError),
     *(ArithmeticError, RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error),
@@ -58,27 +58,29 @@ def save(model: MultiViewClustering, path: str | PathLike[str], *, overwrite: bo
     arrays: dict[str, Array] = {}
     parameters = model.get_params() | {"random_state": model.seed_}
     del parameters["device"]  # the next machine may have no GPU
-    findings = {
+    findings: dict[str, Any] = {
         "seed": model.seed_,
         "view_weights": model.view_weights_,
         "graph_weights": model.graph_weights_,
         "view_kinds": model.view_kinds_,
         "notes": model.notes_,
+        "has_structure": model.has_structure_,
         "preparation": list(model.preparation_.values()),
     }
-    k_choice = model.k_choice_
+    matcher = model.model_.matcher
+    records = {"k_choice": model.k_choice_, "correction": model.correction_}
+    findings |= {name: record and _fields(record) for name, record in records.items()}
     manifest = {
         "format": "viewfuse model",
         "format_version": FORMAT_VERSION,
         "views": encode_fields(_fields(model.schema_), arrays),
-        "scales": [each and encode_fields(_fields(each), arrays) for each in model.scales_],
+        "matcher": matcher and encode_fields({"op": matcher.op, **_fields(matcher)}, arrays),
         "steps": [encode_fields(_describe(each), arrays) for each in model.pipeline_],
         "provenance": {
             "written_by": version("viewfuse"),
             "method": model.method_name,
             "parameters": encode_fields(parameters, arrays),
             **encode_fields(findings, arrays),
-            "k_choice": None if k_choice is None else encode_fields(_fields(k_choice), arrays),
         },
     }
     manifest["checksums"] = checksums(arrays)
@@ -119,8 +121,11 @@ def load(path: str | PathLike[str]) -> MultiViewClustering:
         if recorded is not None and recorded != checksums(arrays):
             raise ValueError("The arrays are not those that were saved.")
         content = decode(manifest, arrays)
-        if content["format_version"] == 1:
+        written_as = content["format_version"]
+        if written_as == 1:
             content = format_1.translate(content)
+        if written_as <= 2:
+            content = format_2.translate(content)
         model = _model(content, path)
         if recorded is None:
             check_without_checksums(content, model.pipeline_)
@@ -143,7 +148,8 @@ def _fields(record: Any) -> dict[str, Any]:
 
 def _model(content: dict[str, Any], path: Path) -> MultiViewClustering:
     provenance = content["provenance"]
-    for step in content["steps"]:
+    matcher = content["matcher"]
+    for step in filter(None, [*content["steps"], matcher]):
         if step["op"] not in STEPS:
             raise _needs_upgrade(path, f"the step {step['op']!r}")
     if provenance["method"] not in METHODS:
@@ -152,28 +158,36 @@ def _model(content: dict[str, Any], path: Path) -> MultiViewClustering:
     for name, value in provenance["parameters"].items():
         if name in model.get_params():  # the steps decide, so a newer parameter can be passed over
             setattr(model, name, value)
-    model.schema_ = Schema(**content["views"])
-    model.pipeline_ = Pipeline(map(_stage, content["steps"]))
-    _check_wiring(model.pipeline_, len(model.schema_.names))
+    schema = Schema(**content["views"])
+    pipeline = Pipeline(map(_stage, content["steps"]))
+    _check_wiring(pipeline, len(schema.names))
+    model.k_choice_ = provenance["k_choice"] and KChoice(**provenance["k_choice"])
+    levels = () if model.k_choice_ is None else model.k_choice_.levels
+    model.model_ = Model.of(schema, pipeline, matcher and _step(matcher), levels)
+    model.correction_ = provenance["correction"] and Correction(**provenance["correction"])
+    model.has_structure_ = provenance["has_structure"]
     model.seed_ = provenance["seed"]
     model.view_weights_ = provenance["view_weights"]
-    model.scales_ = tuple(each and Scale(**each) for each in content["scales"])
     model.graph_weights_ = provenance["graph_weights"]
     model.view_kinds_ = provenance["view_kinds"]
     model.preparation_ = dict(zip(model.schema_.names, provenance["preparation"], strict=True))
     model.notes_ = provenance["notes"]
-    model.k_choice_ = provenance["k_choice"] and KChoice(**provenance["k_choice"])
     return model
 
 
 def _stage(description: dict[str, Any]) -> Stage:
     numbers = dict(description)
-    op, inputs, outputs = numbers.pop("op"), numbers.pop("in"), numbers.pop("out")
-    return stage(STEPS[op](**numbers), inputs, *outputs)
+    inputs, outputs = numbers.pop("in"), numbers.pop("out")
+    return stage(_step(numbers), inputs, *outputs)
+
+
+def _step(description: dict[str, Any]) -> Any:
+    numbers = dict(description)
+    return STEPS[numbers.pop("op")](**numbers)
 
 
 def _check_wiring(pipeline: Pipeline, n_views: int) -> None:
-    written = {"given", "batch", "coordinates", "graphs", *view_inputs(n_views)}
+    written = {"given", "batch", "covariates", "coordinates", "graphs", *view_inputs(n_views)}
     for each in pipeline:
         if not written.issuperset(each.inputs):
             raise ValueError(f"Nothing writes the inputs {each.inputs}.")

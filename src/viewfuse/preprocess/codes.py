@@ -7,16 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from viewfuse._linalg.dense import standardised
+from viewfuse._linalg.eigen import principal_axes
 from viewfuse._runtime.device import cast
 from viewfuse._runtime.types import Array, Table, as_dense, float_type, stored_values
 from viewfuse.pipeline import PortableStep
+from viewfuse.preprocess.patterns import N_ROWS, n_components, stand_out
 
 # What people and instruments write: runs of 9 (also 997, 998), 8 or 7; -1, -100 or -200; and the
 # limits of 16-bit integers. Fill values such as 1e20 count by their size.
 _CUSTOMARY = re.compile(r"-9|-?9+[6-9]|-?88+|-?77+|-10*|-20+|-?3276[78]|65535")
 HUGE = 1e20
+# These bound the cost.
 MAX_CODES = 4
-ISOLATION = 10  # in median absolute deviations; 6.7 standard deviations of a Gaussian
 INSPECTED_COLUMNS = 64
 
 
@@ -43,14 +46,26 @@ def given_codes(codes: Sequence[float], width: int) -> MaskCodes | None:
 
 
 def find_codes(table: Table) -> MaskCodes | None:
-    """A code is a customary number that lies far beyond the other values of its columns."""
+    """A code is a customary number far beyond its columns' other values, in ordinary samples."""
+    given = table
     found: dict[float, Array] = {}
     if table.dtype.kind == "b":
         return None
     while len(found) < MAX_CODES and (step := _outermost_code(table, found)) is not None:
         found[float(step.codes[0])] = step.columns[0]
         table = step(table.astype(float_type(table)))  # another may lie behind
-    return MaskCodes(np.array(list(found)), np.array(list(found.values()))) if found else None
+    codes = [code for code in found if not _marks_a_group(code, found[code], given, table)]
+    return MaskCodes(np.array(codes), np.array([found[code] for code in codes])) if codes else None
+
+
+def _marks_a_group(code: float, columns: Array, given: Table, masked: Table) -> bool:
+    """Whether the samples that hold this number stand out in their other values."""
+    holds = (as_dense(given[:N_ROWS][:, columns]) == code).any(axis=1)
+    others = standardised(as_dense(masked[:N_ROWS])).astype(np.float32)
+    if not others.any() or not (count := n_components(len(others))):
+        return False
+    _, axes = principal_axes(others, count, np.random.default_rng(0))
+    return stand_out(holds, others @ axes)
 
 
 def _outermost_code(table: Table, known: dict[float, Array]) -> MaskCodes | None:
@@ -79,31 +94,30 @@ def _extremes(table: Table) -> tuple[Array, Array]:
 def _columns_where_code(table: Table, code: float, beyond: Array) -> Array | None:
     """`beyond` is how far the number lies outside each column's range."""
     holders = np.flatnonzero(beyond == 0)
-    inspected = holders[:INSPECTED_COLUMNS]
-    columns = as_dense(table[:, inspected]).astype(float).T
+    columns = as_dense(table[:, holders[:INSPECTED_COLUMNS]]).astype(float).T
     is_isolated = np.array([_is_isolated(code, column) for column in columns])
-    n_cells = (columns[is_isolated] == code).sum() * len(holders) / len(inspected)
+    n_cells = (columns[is_isolated] == code).sum() * len(holders) / len(columns)
     # Among thousands of counts some column ends at 99 by chance, but then others end near it.
-    n_near_misses = np.count_nonzero((beyond != 0) & (np.abs(beyond) <= abs(code) / 10))
-    fewest = 1 if code < 0 or code >= 9999 else 2
-    if n_cells < fewest + 3 * n_near_misses:
+    n_near_misses = np.count_nonzero((beyond != 0) & _is_near(beyond + code, code))
+    if n_cells <= n_near_misses + (0 < code < HUGE):  # one high value may be an outlier
         return None
     applies = beyond >= 0
-    if code > -99 and not is_isolated.all():  # a small number may be a value in other columns
+    if is_isolated.mean() < 0.5:  # in most columns it is a value like any other
         applies[holders] = False
-        applies[inspected] = is_isolated
+        applies[holders[:INSPECTED_COLUMNS]] = is_isolated
     return np.asarray(applies)
 
 
 def _is_isolated(code: float, column: Array) -> bool:
-    # Distinct values, so that it does not matter how many cells hold a code.
-    others = np.unique(column[~np.isnan(column)])
-    others = others[np.abs(others - code) > abs(code) / 5]  # -998 may stand beside -999
-    if len(others) < 2:
+    """Whether the number lies farther from the other values than those lie from each other."""
+    others = column[~np.isnan(column) & ~_is_near(column, code)]
+    if not len(others) or others.min() == others.max():
         return False
-    are_whole = (others == others.round()).all()
-    if code < 0 <= others[0] and (code < -1 or not are_whole):
-        return True  # a negative number among amounts; beside 0, 1 and 2, a -1 may be a level
-    deviation = np.median(np.abs(others - np.median(others)))
-    gap = np.abs(others - code).min()
-    return bool(gap > ISOLATION * deviation)
+    if code < -1 and others.min() >= 0:  # a negative amount, however widely amounts vary
+        return True
+    return bool(np.abs(others - code).min() > np.ptp(others))
+
+
+def _is_near(values: Array, code: float) -> Array:
+    """Codes come in families, such as -998 and -999."""
+    return np.asarray(np.abs(values - code) <= abs(code) / 10)

@@ -8,8 +8,9 @@ from scipy import sparse
 from viewfuse._runtime.rows import sum_rows
 from viewfuse._runtime.types import Array, Sparse, Table
 
-# Tuned. After Pareto scaling no column's deviation exceeds the median one's by more than this.
-MAX_PARETO_RATIO = 3.0
+MAX_PARETO_FACTOR = 2.0  # tuned: no column ends more than this above or below the median column
+TAIL_START = 0.6  # tuned: the arcsinh's unit, as a share of the range between the outer deciles
+QUANTILE_ROWS = 512  # bounds the cost
 BLOCK_VALUES = 2**17  # a block and its temporaries stay in the cache
 NON_NEGATIVE_RULES = ("range", "shift")
 
@@ -40,6 +41,20 @@ def column_scales(table: Table, rule: str) -> tuple[Array, Array, Array]:
     return means, offsets, factors
 
 
+def centres_and_units(table: Array) -> tuple[Array, Array]:
+    """Each dense column's median, and the distance from it at which its tails begin."""
+    ordered = np.sort(np.ascontiguousarray(table[:QUANTILE_ROWS].T))  # NaN comes last
+    last = (np.count_nonzero(ordered == ordered, axis=1) - 1).clip(0)
+    ranks = np.rint(last[:, None] * [0.1, 0.5, 0.9]).astype(int)
+    low, centres, high = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=1)).T.astype(float)
+    units = TAIL_START * high - TAIL_START * low
+    if (is_tied := units == 0).any():
+        distances = np.nan_to_num(np.abs(table[:, is_tied] - centres[is_tied]))
+        units[is_tied] = 2 * distances.mean(axis=0)
+    limits = np.finfo(table.dtype)
+    return centres, np.where(units > 0, units, 1).clip(limits.tiny, limits.max / 1024)
+
+
 def column_summary(table: Table) -> ColumnSummary:
     return _sparse_summary(table) if sparse.issparse(table) else _dense_summary(table)
 
@@ -51,7 +66,8 @@ def _divisors(table: Table, summary: ColumnSummary, rule: str) -> Array:
         return np.asarray(1 / (1 + np.log((1 + table.shape[0]) / (1 + occurrences))))
     if rule == "pareto":
         typical = np.median(deviations[deviations > 0])
-        return np.maximum(np.sqrt(deviations) * np.sqrt(typical), deviations / MAX_PARETO_RATIO)
+        kept = np.sqrt(deviations) / np.sqrt(typical)
+        return np.asarray(deviations / kept.clip(1 / MAX_PARETO_FACTOR, MAX_PARETO_FACTOR))
     if rule == "standard":
         return deviations
     if rule == "range":

@@ -1,29 +1,32 @@
-"""The joint PCA: every view's weighted PC scores side by side, and the axes that they share."""
+"""The joint PCA: every view's weighted PC scores side by side."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from viewfuse._linalg.dense import TINY, descending_eigh, fix_signs, mean_eigenvalue, row_norms
+from viewfuse._linalg.dense import (
+    TINY,
+    descending_eigh,
+    fix_signs,
+    mean_eigenvalue,
+    row_norms,
+    soft_normalise,
+)
 from viewfuse._linalg.eigen import leading_axes
-from viewfuse._linalg.products import gram
+from viewfuse._linalg.products import gram, project, squared_norms
 from viewfuse._runtime.device import cast, namespace
 from viewfuse._runtime.types import Array
-from viewfuse.pipeline import PortableStep, Step, apply
+from viewfuse.pipeline import PortableStep
 from viewfuse.preprocess.imputation import ImputeByRegression
-from viewfuse.preprocess.pca import PCA, fit_pca
-from viewfuse.preprocess.scaling import Scaled
-from viewfuse.preprocess.steps import Linear, SoftNormaliseRows
-from viewfuse.preprocess.weights import Tendency, column_blocks, learned_weights, view_agreement
+from viewfuse.preprocess.pca import PCA
+from viewfuse.preprocess.steps import Linear
 
 VIEW_COMPONENTS = 100  # tuned
 ALL_COMPONENTS = 1600  # bounds the cost: with more than 16 views, each keeps fewer
 WHITEN = 0.5  # tuned
 OWN_VARIANCE = 0.2  # tuned: what variance within one view counts, against covariance between two
-MIN_COMPONENTS = 20  # tuned: a view keeps so many, or two a cluster, even if they look flat
-IMPUTATION_RIDGE = 1.0  # in units of the mean eigenvalue
 FEW_DIMENSIONS = 5  # tuned
 
 
@@ -53,44 +56,41 @@ class JointPCA:
     weights: Array
     typical_norms: Array  # for each view, the median norm of its scores
     scores: Array  # of the rows that it was fitted on, with absent views imputed
-    axes: Array  # the directions in which the views vary together, strongest first
+    is_complete: bool  # whether no view was imputed
+    _axes: dict[int, Array] = field(default_factory=dict)
 
     @property
     def covariance(self) -> Array:
         return self.imputation.covariance
 
-    def with_rank(self, rank: int) -> "JointPCA":
-        return replace(self, axes=np.ascontiguousarray(self.axes[:, :rank]))
-
     @cached_property
     def l2_epsilon(self) -> float:
         return l2_epsilon(self.covariance)
 
-    def embedding_steps(self) -> list[Step]:
-        """From `scores` to positions along the shared axes, at about unit norm."""
-        variance = np.sum(self.axes * (self.covariance @ self.axes)) + 1e-12
-        return [Linear(self.axes / np.sqrt(variance)), SoftNormaliseRows(self.l2_epsilon)]
-
-    def principal_components(self, count: int) -> Linear:
-        return Linear(np.ascontiguousarray(leading_axes(self.covariance, count)))
+    @cached_property
+    def mean(self) -> Array:
+        return np.asarray(self.scores.mean(axis=0))
 
     @cached_property
-    def embedding(self) -> Array:
-        return apply(self.embedding_steps(), self.scores)
+    def imputed_covariance(self) -> Array:
+        """That of `scores`. It differs from `covariance` where views are absent."""
+        if self.is_complete:
+            return self.covariance
+        return gram(self.scores - self.mean) / np.float32(len(self.scores))
+
+    def shared_axes(self, k: int) -> Array:
+        """The directions in which the views vary together: two for each of k clusters."""
+        if k not in self._axes:
+            self._axes[k] = shared_axes(self.covariance, self.blocks, 2 * k)
+        return self._axes[k]
 
 
-def fit_view_pca(view: Scaled, kind: str, n_views: int, k: int, seed: int) -> PCA:
-    """One view's part of a joint PCA."""
-    count = min(max(VIEW_COMPONENTS, k), ALL_COMPONENTS // n_views)
-    # Sparse counts have noise of very unequal variances, which the test for noise cannot allow for.
-    margin = None if kind == "counts" else max(MIN_COMPONENTS, 2 * k)
-    return fit_pca(view, count, WHITEN, seed, margin)
+def n_view_components(n_views: int) -> int:
+    return min(VIEW_COMPONENTS, ALL_COMPONENTS // n_views)
 
 
-def fit_joint_pca(
-    pcas: Sequence[PCA], present: Array, order: Array, weights: Array | Tendency, rank: int
-) -> JointPCA:
-    """Each of `pcas` has the rows that have its view. Given a `Tendency`, weights are learned."""
+def fit_joint_pca(pcas: Sequence[PCA], present: Array, order: Array, weights: Array) -> JointPCA:
+    """Each of `pcas` has the rows that have its view."""
     blocks = column_blocks([pca.scores.shape[1] for pca in pcas], order)
     width = max(block.stop for block in blocks)
     scores = np.zeros((len(present), width), np.float32)
@@ -99,20 +99,16 @@ def fit_joint_pca(
         scores[slice(None) if has_view.all() else has_view, block] = pca.scores
         column_views[block] = view
     scatter = gram(scores).astype(float)
-    n_shared = present.T.astype(float) @ present
-
-    if isinstance(weights, Tendency):
-        weights = learned_weights(view_agreement(scatter, blocks, n_shared), weights)
-    view_factors = _view_factors(weights, scatter, blocks, np.diag(n_shared))
+    n_present = present.sum(axis=0)
+    view_factors = _view_factors(weights, scatter, blocks, n_present)
     factors = view_factors[column_views]
     scores *= factors
 
     # Pairs with few samples in common shrink towards 0, and the matrix stays semi-definite.
-    counts = np.diag(n_shared)[column_views]
+    counts = n_present[column_views]
     covariance = scatter * np.outer(factors, factors) / np.sqrt(np.outer(counts, counts))
     covariance = covariance.astype(np.float32)
-    ridge = IMPUTATION_RIDGE * mean_eigenvalue(covariance, width)
-    imputation = ImputeByRegression(column_views, covariance, ridge)
+    imputation = ImputeByRegression(column_views, covariance, mean_eigenvalue(covariance, width))
     return JointPCA(
         view_steps=tuple(pca.step.times(f) for pca, f in zip(pcas, view_factors, strict=True)),
         concatenation=Concatenate(order),
@@ -121,8 +117,18 @@ def fit_joint_pca(
         weights=weights,
         typical_norms=np.array([np.median(row_norms(pca.scores)) for pca in pcas]) * view_factors,
         scores=imputation(present, scores),
-        axes=shared_axes(covariance, blocks, rank),
+        is_complete=bool(present.all()),
     )
+
+
+def column_blocks(widths: Sequence[int], order: Array) -> list[slice]:
+    """Each view's columns, when the views stand side by side in this order."""
+    ends = np.cumsum(np.take(widths, order))[np.argsort(order)]
+    return [slice(int(end) - width, int(end)) for end, width in zip(ends, widths, strict=True)]
+
+
+def equal_weights(n_views: int) -> Array:
+    return np.full(n_views, 1 / n_views)
 
 
 def l2_epsilon(covariance: Array) -> float:
@@ -130,6 +136,15 @@ def l2_epsilon(covariance: Array) -> float:
     covariance = covariance.astype(float)
     participation_ratio = (np.trace(covariance) ** 2 + TINY) / (np.sum(covariance**2) + TINY)
     return float(FEW_DIMENSIONS / participation_ratio) ** 4
+
+
+def leading_directions(scores: Array, count: int) -> Array:
+    """The leading components of any scores, softly normalised."""
+    centred = scores - scores.mean(axis=0)
+    scatter = gram(centred)
+    points = project(centred, leading_axes(scatter, count))
+    points /= np.sqrt(squared_norms(points).mean() + TINY)
+    return soft_normalise(points, l2_epsilon(scatter))
 
 
 def shared_axes(covariance: Array, blocks: list[slice], rank: int) -> Array:

@@ -8,14 +8,12 @@ from scipy import sparse
 from viewfuse._linalg.eigen import principal_axes
 from viewfuse._linalg.products import squared_norms
 from viewfuse._runtime.types import Array, Table
-from viewfuse.preprocess.kinds import Profile
+from viewfuse.preprocess.kinds import ViewSpec
 from viewfuse.preprocess.recipes import STANDARD
 from viewfuse.preprocess.scaling import Scaled, fit_scaling
 from viewfuse.preprocess.steps import DepthAdjustedLinear, Linear, log_detected
 
 DEPTH_REMOVAL = 0.8  # tuned: the share of the regression on depth to remove; some of it is signal
-NOISE_MARGIN = 3  # tuned: weak signal hides below the noise edge, but only behind other signal
-NOISE_SLACK = 1.2  # tuned; real noise is a little stronger in some columns than in others
 MIN_NORMALISED_COMPONENTS = 10  # tuned: with fewer, the norm of a row's scores is signal
 SUMMARY_COMPONENTS = 50  # the single-cell field's custom
 
@@ -23,23 +21,14 @@ SUMMARY_COMPONENTS = 50  # the single-cell field's custom
 class PCA(NamedTuple):
     step: Linear
     scores: Array  # of total variance 1
-    signal: float  # the share of the first component that noise would not explain
 
 
-def fit_pca(view: Scaled, count: int, whiten: float, seed: int, margin: int | None = None) -> PCA:
-    """Up to `count` components, each divided by its singular value to the power `whiten`.
-
-    With a `margin`, components that are as flat as noise are left out, but for some within it.
-    """
+def fit_pca(view: Scaled, count: int, whiten: float, seed: int) -> PCA:
+    """Up to `count` components, each divided by its singular value to the power `whiten`."""
     table = view.table
     n, width = table.shape
     mean = None if view.is_centred else np.asarray(table.mean(axis=0))
     singular_values, axes = principal_axes(table, count, np.random.default_rng(seed), mean)
-    n_signal, signal = _above_noise(singular_values, n, width)
-    if margin is not None and n_signal:
-        kept = max(n_signal, min(margin, NOISE_MARGIN * (n_signal + 2)))
-        singular_values, axes = singular_values[:kept], axes[:, :kept]
-
     if len(singular_values):
         deviations = singular_values ** (1 - whiten) / np.sqrt(n)
         axes = (axes / singular_values**whiten / np.linalg.norm(deviations)).astype(np.float32)
@@ -49,7 +38,7 @@ def fit_pca(view: Scaled, count: int, whiten: float, seed: int, margin: int | No
     scores = step(table)
     if view.is_counted and sparse.issparse(table):
         step, scores = _without_depth(step, scores, log_detected(table))
-    return PCA(step, scores, signal)
+    return PCA(step, scores)
 
 
 def _without_depth(step: Linear, scores: Array, depths: Array) -> tuple[Linear, Array]:
@@ -66,20 +55,7 @@ def _without_depth(step: Linear, scores: Array, depths: Array) -> tuple[Linear, 
 
 
 def pc_scores(
-    table: Table, name: str, profile: Profile, count: int = SUMMARY_COMPONENTS, whiten: float = 0.0
+    table: Table, name: str, spec: ViewSpec, count: int = SUMMARY_COMPONENTS, whiten: float = 0.0
 ) -> Array:
     """The leading components of a raw view, scaled in the standard way. Shuffle its rows first."""
-    return fit_pca(fit_scaling(table, profile, STANDARD, name), count, whiten, seed=0).scores
-
-
-def _above_noise(singular_values: Array, n: int, width: int) -> tuple[int, float]:
-    """How many components lie above the Marchenko-Pastur edge, and the first one's lead over it."""
-    if not len(singular_values):
-        return 0, 0.0
-    eigenvalues = singular_values**2
-    n_before = np.arange(len(eigenvalues))
-    residuals = n - (np.cumsum(eigenvalues) - eigenvalues)  # the total variance is 1
-    edges = residuals * ((n - n_before) ** -0.5 + (width - n_before) ** -0.5) ** 2
-    is_noise = eigenvalues <= NOISE_SLACK * edges
-    count = int(is_noise.argmax()) if is_noise.any() else len(eigenvalues)
-    return count, float(max(1 - NOISE_SLACK * edges[0] / eigenvalues[0], 0))
+    return fit_pca(fit_scaling(table, spec, STANDARD, name), count, whiten, seed=0).scores

@@ -7,29 +7,19 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc
 
 from viewfuse._runtime.types import Array, Table, as_dense
 from viewfuse.data import Views
 from viewfuse.data.hashing import hash_rows
-from viewfuse.data.sparsity import INSPECTED_ROWS, first_values, is_mostly_zero
+from viewfuse.data.sparsity import is_mostly_zero
 from viewfuse.errors import InputError
 from viewfuse.pipeline import Step
-from viewfuse.preprocess.kinds import COUNT_KINDS, Profile, standardise
+from viewfuse.preprocess.kinds import ViewSpec
+from viewfuse.preprocess.patterns import MIN_GROUP, N_ROWS, n_components, stand_out
 from viewfuse.preprocess.pca import pc_scores
-from viewfuse.preprocess.steps import row_totals
+from viewfuse.preprocess.scaling import has_library_sizes
 
-MIN_COPIES = 5  # times those of an ordinary row; a row of zeros is suspect even alone
-MIN_OTHER_ROWS = 10  # with fewer, too little would be left of the view
-MIN_DISTINCT_SHARE = 0.8  # below this a view is categorical, and its repeats are meaningful
-MAX_SUSPECTS = 3
-MIN_CONSTANT_WIDTH = 3
-DEEP_TOTAL = 20  # at this many counts a sample, chance leaves one in e^20 empty
-
-EVIDENCE_ROWS = 1024
-EVIDENCE_COMPONENTS = 12
-SIGNIFICANCE = 1e-3
-MIN_EXPLAINED = 0.05  # tuned: failure may depend a little on the type of sample
+MIN_DISTINCT_SHARE = 0.8  # tuned: below this a view is categorical, and its repeats are meaningful
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,15 +63,11 @@ def find_suspects(views: Views, view: int, distinct_rows: Array) -> list[Suspect
     if is_mostly_zero(table):  # rows with a single count repeat by chance
         is_suspect = is_empty
     else:
-        # Coarse measurements repeat too, but then many rows do.
-        usual_count = np.sort(counts)[::-1][: MAX_SUSPECTS + 1][-1]
-        is_suspect = counts >= MIN_COPIES * usual_count
-        if table.shape[1] >= MIN_CONSTANT_WIDTH:
-            is_suspect |= is_empty
+        is_suspect = (counts >= MIN_GROUP) | (is_empty & (table.shape[1] > 2))
         is_single = (counts == 1) & ~is_suspect
-        if is_single.sum() < MIN_DISTINCT_SHARE * counts[~is_suspect].sum():
+        if is_single.sum() < MIN_DISTINCT_SHARE * len(counts):
             return []
-    if len(views.names) == 1 or (~is_suspect).sum() < MIN_OTHER_ROWS:
+    if len(views.names) == 1 or (~is_suspect).sum() < 2 * MIN_GROUP:
         return []
     return [
         Suspect(
@@ -98,29 +84,29 @@ def judge_suspects(
     suspects: Sequence[Suspect],
     views: Views,
     is_ordinary: Array,
-    profiles: Sequence[Profile],
+    specs: Sequence[ViewSpec],
     settings: Sequence[str],
 ) -> list[Verdict]:
     """`is_ordinary` marks, for each sample and view, the rows that are present and no suspect."""
 
     @cache
     def scores_of(view: int) -> tuple[Array, Array]:
-        rows = np.flatnonzero(is_ordinary[:EVIDENCE_ROWS, view])
-        count = min(EVIDENCE_COMPONENTS, len(rows) // MIN_COPIES)
-        if count:
+        rows = np.flatnonzero(is_ordinary[:N_ROWS, view])
+        if count := n_components(len(rows)):
             with suppress(InputError):  # these rows may all be alike
-                return rows, pc_scores(views.tables[view][rows], "", profiles[view], count)
+                return rows, pc_scores(views.tables[view][rows], "", specs[view], count)
         return rows[:0], np.empty((0, 1))
 
     def verdict(suspect: Suspect) -> Verdict:
         view = suspect.view
         if settings[view] != "auto":
             return Verdict(suspect, settings[view] == "absent", "as asked")
-        if _holds_no_measurement(suspect, views.tables[view], profiles[view]):
+        if _holds_no_measurement(suspect, views.tables[view], specs[view]):
             return Verdict(suspect, True, "they hold no measurement")
         others = [other for other in range(len(views.names)) if other != view]
-        is_group = suspect.rows.sum() >= MIN_COPIES
-        if is_group and any(_stand_out(suspect.rows, *scores_of(other)) for other in others):
+        is_group = suspect.rows.sum() >= MIN_GROUP
+        evidence = map(scores_of, others)
+        if is_group and any(stand_out(suspect.rows[rows], scores) for rows, scores in evidence):
             return Verdict(suspect, False, "these samples stand out in another view too")
         return Verdict(suspect, True, "these samples look like the rest in the other views")
 
@@ -133,25 +119,8 @@ def masking_step(verdicts: Sequence[Verdict], n_views: int) -> MaskPlaceholders:
     return MaskPlaceholders(tuple(np.array(hashes, np.uint64) for hashes in by_view))
 
 
-def _holds_no_measurement(suspect: Suspect, table: Table, profile: Profile) -> bool:
-    """A row of codes, or an empty library among deep ones."""
-    if profile.codes is not None and np.isin(suspect.values, profile.codes.codes).all():
+def _holds_no_measurement(suspect: Suspect, table: Table, spec: ViewSpec) -> bool:
+    """A row of codes, or an empty library."""
+    if spec.codes is not None and np.isin(suspect.values, spec.codes.codes).all():
         return True
-    if profile.kind not in COUNT_KINDS or suspect.values.any():
-        return False
-    totals = row_totals(table[:INSPECTED_ROWS])
-    marks_presence = np.fmax.reduce(first_values(table), axis=None, initial=0) <= 2
-    return not marks_presence and bool(np.median(totals[totals > 0]) >= DEEP_TOTAL)
-
-
-def _stand_out(is_member: Array, rows: Array, scores: Array) -> bool:
-    """Hotelling's test, as the regression of membership on the uncorrelated PC scores of `rows`."""
-    n, width = scores.shape
-    if not MIN_COPIES <= is_member[rows].sum() < n:
-        return False
-    membership = standardise(is_member[rows, None].astype(float))[0]
-    correlations = standardise(scores.astype(float))[0].T @ membership / n
-    explained = min(float(np.square(correlations).sum()), 1 - 1e-9)
-    freedom = n - width - 1
-    p_value = fdtrc(width, freedom, explained / width / ((1 - explained) / freedom))
-    return bool(p_value < SIGNIFICANCE and explained - width / n > MIN_EXPLAINED)
+    return spec.kind == "counts" and not suspect.values.any() and has_library_sizes(table)

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from viewfuse._runtime.rows import take_rows
-from viewfuse._runtime.types import Table, stored_values
+from viewfuse._runtime.types import Table
 from viewfuse.data import Views
 from viewfuse.data.sampling import random_rows
 from viewfuse.data.sparsity import INSPECTED_ROWS, is_mostly_zero
 from viewfuse.pipeline import Step
 from viewfuse.preprocess.inspection import ViewSettings
-from viewfuse.preprocess.kinds import COUNT_KINDS, has_negatives, profile_of
-from viewfuse.preprocess.scaling import Scaled, pseudocount, remove_depth
+from viewfuse.preprocess.kinds import are_whole, spec_of
+from viewfuse.preprocess.scaling import Scaled, remove_depth
 from viewfuse.preprocess.steps import Log1p, NormaliseTotals
 
 
@@ -26,24 +26,15 @@ class ReadableScale(NamedTuple):
 def fit_readable_scale(views: Views, view: int, settings: ViewSettings) -> ReadableScale:
     drawn = random_rows(views, INSPECTED_ROWS, among=views.present[:, view])
     rows = take_rows(views.tables[view], drawn)
-    profile = profile_of(rows, settings.kind, settings.missing_values)
+    spec = spec_of(rows, settings.kind, settings.missing_values)
     example = Scaled(rows)
-    for step in profile.reading(is_mostly_zero(rows)):
+    for step in spec.reading(is_mostly_zero(rows)):
         example.then(step)
 
-    values = stored_values(example.table)
-    positive = values[values > 0]
-    are_whole = bool((positive == positive.round()).all())
-    was_normalised = profile.kind == "counts" and not are_whole
-    if profile.kind not in (*COUNT_KINDS, "skewed") or was_normalised or (positive == 1).all():
-        return ReadableScale(example.steps, "as given", example.table, 1.0)
-
-    is_counted = profile.kind in COUNT_KINDS
-    unit = 1.0 if are_whole or is_counted else float(f"{pseudocount(positive):.0e}")
-    name = "log2(1 + value)" if unit == 1 else f"log2(1 + value / {unit:g})"
-    if is_counted:
+    if spec.kind == "counts" and (are_whole(example.table) or not is_mostly_zero(rows)):
         remove_depth(example)
-    if isinstance(last := example.steps[-1], NormaliseTotals):
-        name = f"log2(1 + count per {last.total:.0f})"
-    example.then(Log1p(unit, is_signed=not is_counted and has_negatives(example.table)))
+    if not isinstance(last := example.steps[-1], NormaliseTotals):
+        return ReadableScale(example.steps, "as given", example.table, 1.0)
+    example.then(Log1p(1.0))
+    name = f"log2(1 + count per {last.total:.0f})"
     return ReadableScale(example.steps, name, example.table, 1 / np.log(2))

@@ -1,46 +1,48 @@
 """How each kind of view is scaled."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
-
-from viewfuse.preprocess.kinds import KINDS
+from typing import Literal, NamedTuple, Self
 
 
 @dataclass(frozen=True)
 class Recipe:
     """In this order: remove the depth, transform the values, scale the columns, then the rows."""
 
-    transform: Literal["none", "sqrt", "log", "log-ratio", "log where skewed"] = "none"
+    transform: Literal["none", "arcsinh", "sqrt", "log", "log-ratio"] = "none"
     columns: Literal["none", "idf", "pareto", "standard", "range", "shift"] = "none"
     unit_rows: bool = False
     library_size: bool = False
 
 
-Preset = Mapping[str, Recipe]  # a recipe for each kind of view
+TF_IDF = Recipe("log", "idf", unit_rows=True, library_size=True)
 
 
-def make_preset(usual: Recipe, **special: Recipe) -> Preset:
-    """Each kind gets the transform that it needs, and then the `usual` scaling."""
-    free_of_units = usual.columns in ("standard", "range")
-    return {
-        **dict.fromkeys(KINDS, usual),
-        "counts": Recipe("log", "idf", unit_rows=True, library_size=True),
-        "abundances": replace(usual, transform="log", library_size=True),
-        "compositions": replace(usual, transform="log-ratio", library_size=True),
-        "skewed": replace(usual, transform="log"),
-        "mixed": Recipe(
-            "log where skewed", usual.columns if free_of_units else "standard", usual.unit_rows
-        ),
+class Preset(NamedTuple):
+    """A recipe for each kind of view."""
+
+    continuous: Recipe
+    reduced: Recipe
+    counts: Recipe
+    sparse_counts: Recipe
+
+    @classmethod
+    def around(cls, usual: Recipe) -> Self:
+        """Each kind gets the transform that it needs, and then the `usual` scaling."""
         # Components keep their variances. A method that needs no negative values shifts them.
-        "reduced": replace(usual, columns="shift" if usual.columns == "range" else "none"),
-        **special,
-    }
+        columns: Literal["shift", "none"] = "shift" if usual.columns == "range" else "none"
+        reduced = replace(usual, transform="none", columns=columns)
+        counts = replace(usual, transform="log-ratio", library_size=True)
+        return cls(usual, reduced, counts, TF_IDF)
+
+    @classmethod
+    def always(cls, recipe: Recipe) -> Self:
+        return cls(recipe, recipe, recipe, recipe)
+
+    def recipe(self, kind: str, is_sparse: bool) -> Recipe:
+        if kind == "counts":
+            return self.sparse_counts if is_sparse else self.counts
+        return self.reduced if kind == "reduced" else self.continuous
 
 
-STANDARD = make_preset(Recipe(columns="pareto"), intensities=Recipe("sqrt", "pareto"))
-NON_NEGATIVE = make_preset(Recipe(columns="range"))
-# For the baselines, whose authors treat every kind alike. A view's unit is removed in any case.
-UNSCALED: Preset = dict.fromkeys(KINDS, Recipe())
-Z_SCORES: Preset = dict.fromkeys(KINDS, Recipe(columns="standard"))
-SHIFTED: Preset = dict.fromkeys(KINDS, Recipe(columns="shift"))
+STANDARD = Preset.around(Recipe("arcsinh", "pareto"))
+NON_NEGATIVE = Preset.around(Recipe("arcsinh", "range"))

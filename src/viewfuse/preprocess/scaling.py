@@ -1,23 +1,22 @@
 """Fit a recipe to one view: the steps that take it to float32 rows of total variance 1."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
 
 from viewfuse._linalg.products import squared_norms
-from viewfuse._runtime.types import Array, Table, as_dense
+from viewfuse._runtime.types import Array, Table
 from viewfuse.data.sparsity import INSPECTED_ROWS, first_values, is_mostly_zero
 from viewfuse.errors import InputError
 from viewfuse.pipeline import Step
-from viewfuse.preprocess.columns import NON_NEGATIVE_RULES, column_scales
-from viewfuse.preprocess.depth import HEAVY_SKEW, MAX_LOGGED_VALUE
-from viewfuse.preprocess.kinds import Profile, column_skewness, has_negatives, standardise
+from viewfuse.preprocess.columns import NON_NEGATIVE_RULES, centres_and_units, column_scales
+from viewfuse.preprocess.kinds import ViewSpec, are_whole, has_negatives
 from viewfuse.preprocess.recipes import Preset, Recipe
 from viewfuse.preprocess.steps import (
+    Arcsinh,
     CentreRows,
     Log1p,
-    Log1pColumns,
     NormaliseRows,
     NormaliseTotals,
     ScaleColumns,
@@ -27,11 +26,11 @@ from viewfuse.preprocess.steps import (
 
 MAX_DENSE_VALUES = 2**30
 MAX_SCALED_VALUE = 1e6  # in standard deviations of the whole view; its square fits float32
-MIN_REPEATS = 0.05  # where fewer of the entries exceed the lowest, they only mark presence
+TOTALS = "normalisation to the median total"
 
 _COLUMN_TERMS = {
     "idf": "IDF weighting",
-    "pareto": "Pareto scaling",
+    "pareto": "bounded Pareto scaling",
     "standard": "standardisation",
     "range": "min-max scaling",
     "shift": "shift to non-negative values",
@@ -55,19 +54,17 @@ class Scaled:
             self.terms.append(term)
 
 
-def fit_scaling(table: Table, profile: Profile, preset: Preset, name: str) -> Scaled:
+def fit_scaling(table: Table, spec: ViewSpec, preset: Preset, name: str) -> Scaled:
     """Rows must come in random order, since the first ones stand for all."""
-    recipe = preset[profile.kind]
+    is_sparse = is_mostly_zero(table)
+    recipe = preset.recipe(spec.kind, is_sparse)
     must_be_non_negative = recipe.columns in NON_NEGATIVE_RULES
-    # Centring rows fills in the zeros, and so does the shift that makes signed values positive.
-    fills_zeros = recipe.transform in ("log-ratio", "log where skewed") or (
-        must_be_non_negative and has_negatives(table)
-    )
-    is_sparse = is_mostly_zero(table) and not fills_zeros
+    if must_be_non_negative and has_negatives(table):  # the shift fills in the zeros
+        is_sparse = False
     if not is_sparse:
         check_dense_size(table.shape, name)
-    view = Scaled(table, is_counted=recipe.library_size)
-    for step in profile.reading(is_sparse):
+    view = Scaled(table)
+    for step in spec.reading(is_sparse):
         view.then(step)
     if recipe.library_size:
         remove_depth(view)
@@ -75,7 +72,7 @@ def fit_scaling(table: Table, profile: Profile, preset: Preset, name: str) -> Sc
 
     means, offsets, factors = column_scales(view.table, recipe.columns)
     if not factors.any():
-        caveat = ", apart from their totals" if "library-size normalisation" in view.terms else ""
+        caveat = ", apart from their totals" if view.is_counted else ""
         raise InputError(
             f"View {name!r} has the same values for every sample that has it{caveat}, so it "
             "cannot tell samples apart. Leave it out."
@@ -94,20 +91,33 @@ def fit_scaling(table: Table, profile: Profile, preset: Preset, name: str) -> Sc
     return view
 
 
+def with_column_weights(view: Scaled, weights: Array) -> Scaled:
+    """A dense view that ends in `ScaleColumns`, with its columns weighted. This overwrites it."""
+    *steps, scaling = view.steps
+    variances = np.einsum("ij,ij->j", view.table, view.table) / len(view.table)
+    factors = weights / np.sqrt(variances @ weights**2)
+    view.table *= factors.astype(np.float32)
+    steps.append(replace(scaling, factors=scaling.factors * factors))  # type: ignore[type-var,attr-defined]
+    return replace(view, steps=steps, terms=[*view.terms, "weighting by column support"])
+
+
+def has_library_sizes(table: Table) -> bool:
+    """Whether a view of counts holds counts indeed, and not weights or marks of presence."""
+    is_binary = np.fmax.reduce(first_values(table), axis=None, initial=0) <= 1
+    return not is_mostly_zero(table) or (are_whole(table) and not is_binary)
+
+
 def remove_depth(view: Scaled) -> None:
-    """Bring every row to the median total, unless the entries mark presence or are weights."""
-    values = first_values(view.table)
-    positive = values[values > 0]
-    if not positive.size or (positive > positive.min()).mean() < MIN_REPEATS:
-        return
-    if positive.max() <= MAX_LOGGED_VALUE and sparse.issparse(view.table) and (positive % 1).any():
+    """Bring every row of counts to the median total."""
+    if not has_library_sizes(view.table):
         return
     totals = row_totals(view.table)
     if totals.max() <= 0:
         return
     total = float(np.median(totals[totals > 0]))
     sums = row_totals(view.table[:INSPECTED_ROWS].T).clip(0).astype(float)
-    view.then(NormaliseTotals(total, sums / sums.sum()), "library-size normalisation")
+    view.then(NormaliseTotals(total, sums / sums.sum()), TOTALS)
+    view.is_counted = True
 
 
 def check_dense_size(shape: tuple[int, int], name: str) -> None:
@@ -128,23 +138,18 @@ def pseudocount(values: Array) -> float:
 
 
 def _transform(view: Scaled, recipe: Recipe) -> None:
-    # A count below 0 is an error, but an intensity may lie below its background.
-    is_signed = not recipe.library_size and recipe.transform != "none" and has_negatives(view.table)
-    if recipe.transform == "sqrt":
-        view.then(SquareRoot(is_signed), "square-root transform")
-    elif recipe.transform == "log":
-        view.then(Log1p(pseudocount(first_values(view.table)), is_signed), "log transform")
-    elif recipe.transform == "log-ratio":
-        view.then(Log1p(pseudocount(first_values(view.table)), is_signed))
+    is_sparse = sparse.issparse(view.table)
+    if recipe.transform == "log":
+        view.then(Log1p(pseudocount(first_values(view.table))), "log transform")
+    if recipe.transform == "log-ratio":
+        view.then(Log1p(pseudocount(first_values(view.table))))
         head = view.table[:INSPECTED_ROWS]
         means = np.nansum(head, axis=0) / np.maximum((head == head).sum(axis=0), 1)
         view.then(CentreRows(means), "centred log-ratio transform")
-    elif recipe.transform == "log where skewed":
-        head = as_dense(view.table[:INSPECTED_ROWS]).astype(float)
-        columns = np.flatnonzero(column_skewness(standardise(head)[0]) > HEAVY_SKEW)
-        units = np.array([pseudocount(head[:, column]) for column in columns])
-        if columns.size:
-            view.then(Log1pColumns(columns, units), "log transform of skewed features")
+    if recipe.transform == "sqrt" and not has_negatives(view.table):
+        view.then(SquareRoot(), "square-root transform")
+    if recipe.transform in ("arcsinh", "sqrt") and not is_sparse:
+        view.then(Arcsinh(*centres_and_units(view.table)), "arcsinh transform about the median")
 
 
 def _total_variance(table: Table) -> float:

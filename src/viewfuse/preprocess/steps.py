@@ -88,20 +88,27 @@ class Log1p(PortableStep):
     is_signed: bool = False
 
     def __call__(self, table: Table) -> Table:
-        _log1p(stored_values(table), self.unit, self.is_signed)
+        log1p_in_place(stored_values(table), self.unit, self.is_signed)
         return table
 
 
 @dataclass(frozen=True, eq=False)
-class Log1pColumns(PortableStep):
-    """The signed log(1 + x / unit) of some columns of a dense table, each with its own unit."""
+class Arcsinh(PortableStep):
+    """unit * arcsinh((x - centre) / unit) in each dense column: linear, with logarithmic tails."""
 
-    op = "log1p_columns/1"
-    columns: Array
+    op = "arcsinh/1"
+    centres: Array
     units: Array
 
     def __call__(self, table: Array) -> Array:
-        table[:, self.columns] = _log1p(table[:, self.columns], self.units, is_signed=True)
+        units = cast(self.units, table.dtype)
+        largest = namespace(table).finfo(table.dtype).max
+        with np.errstate(over="ignore"):
+            table -= cast(self.centres, table.dtype)
+            table /= units
+        namespace(table).clip(table, -largest, largest, out=table)
+        namespace(table).arcsinh(table, out=table)
+        table *= units
         return table
 
 
@@ -274,8 +281,7 @@ def _float_type(tensor: Any) -> Any:
     return torch.float32 if tensor.itemsize <= 2 or tensor.dtype == torch.float32 else torch.float64
 
 
-def _log1p(values: Array, unit: Array | float, is_signed: bool) -> Array:
-    """In place."""
+def log1p_in_place(values: Array, unit: Array | float, is_signed: bool) -> Array:
     xp = namespace(values)
     largest = xp.finfo(values.dtype).max
     with np.errstate(over="ignore"):

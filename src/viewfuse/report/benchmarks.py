@@ -6,7 +6,7 @@ from os import PathLike
 
 import pandas as pd
 
-from viewfuse.methods.parameters import one_of
+from viewfuse.fitting.parameters import one_of
 from viewfuse.report import wording
 from viewfuse.report.ownership import BENCHMARK_FILES, result_folder
 from viewfuse.report.tables import write_table

@@ -1,5 +1,6 @@
 """Plots of a fit's numbers: weights, variances, the evidence for k, convergence, known classes."""
 
+from itertools import cycle
 from math import ceil
 from typing import Any
 
@@ -16,7 +17,6 @@ from viewfuse.methods.base import MultiViewClustering
 from viewfuse.metrics import contingency
 from viewfuse.report.style import (
     ACCENT,
-    FAINT,
     INK,
     axes,
     colour_bar,
@@ -64,7 +64,7 @@ def view_weights(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
 def k_curve(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     """The evidence for each number of clusters, with the choice and the runner-up marked.
 
-    Behind it stand the silhouette and the band in which a Gaussian null reference's lies.
+    Behind it stand the factors that it is made of.
 
     Parameters
     ----------
@@ -90,8 +90,8 @@ def k_curve(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     ax = axes(ax)
     line: dict[str, Any] = {"linewidth": 1.2, "markersize": 4}
     ax.plot(choice.candidates, choice.evidence, ".-", color=ACCENT, label="evidence", **line)
-    ax.plot(choice.candidates, choice.silhouettes, color=INK, label="silhouette", linewidth=0.8)
-    ax.fill_between(choice.candidates, *choice.null_band.T, color=FAINT, label="null band", lw=0)
+    for (name, factor), style in zip(choice.factors.items(), cycle(["-", "--", ":"])):
+        ax.plot(choice.candidates, factor, style, color=INK, label=name, linewidth=0.7)
     for k, role, fill in [
         (choice.best, "chosen", ACCENT),
         (choice.runner_up, "runner-up", "white"),
@@ -101,7 +101,7 @@ def k_curve(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
             ax.plot(k, evidence, "o", color=ACCENT, mfc=fill, markersize=9, label=f"{role}: {k}")
     title = None if choice.has_structure else "no clear structure"
     ax.legend(frameon=False, fontsize=8, title=title)
-    ax.set(xlabel="number of clusters", ylabel="evidence, silhouette")
+    ax.set(xlabel="number of clusters", ylabel="evidence and its factors")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     low, high = min(choice.candidates), max(choice.candidates)
     if high > 15 * low:  # else the small numbers, where most answers lie, crowd into a corner

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from viewfuse._runtime.types import Array
-from viewfuse.methods.parameters import one_of
+from viewfuse.fitting.parameters import one_of
 from viewfuse.metrics import MEASURES
 from viewfuse.report.style import (
     ACCENT,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
-from viewfuse.methods.parameters import one_of
+from viewfuse.fitting.parameters import one_of
 from viewfuse.persistence.model_file import save
 from viewfuse.progress import log
 from viewfuse.report import tables

@@ -26,7 +26,7 @@ from viewfuse.io.read import read_views
 from viewfuse.io.request import Request
 from viewfuse.io.singlecell.h5ad import read_obs
 from viewfuse.io.singlecell.tenx import is_10x, read_matrices
-from viewfuse.methods.prediction import OUTPUTS, Assignment
+from viewfuse.model.model import OUTPUTS, Assignment
 
 N_NEIGHBOURS = 15
 CELLS_TO_COMPARE = 2000

@@ -17,7 +17,7 @@ from viewfuse._runtime.types import Array
 from viewfuse.data import Views, as_views
 from viewfuse.io.tables.cells import escape_cell
 from viewfuse.methods.base import MultiViewClustering
-from viewfuse.methods.prediction import Assignment
+from viewfuse.model.model import Assignment
 from viewfuse.report.findings import cluster_table, truth_scores
 from viewfuse.report.ownership import (
     COMPARISON_FILES,

@@ -17,10 +17,10 @@ from viewfuse import metrics
 from viewfuse._runtime.types import Array
 from viewfuse.data import Views, as_views
 from viewfuse.errors import InputError
+from viewfuse.fitting.parameters import as_seeds
 from viewfuse.io.formats import check_exists
 from viewfuse.io.read import read_views
 from viewfuse.methods import MultiViewClustering
-from viewfuse.methods.parameters import as_seeds
 from viewfuse.progress import log
 from viewfuse.selection.entrants import configured, final_step, input_for, named_estimators
 

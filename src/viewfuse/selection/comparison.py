@@ -20,11 +20,11 @@ from viewfuse.cluster.spectral import spectral_labels
 from viewfuse.data import Views, as_views
 from viewfuse.data.sampling import random_rows
 from viewfuse.errors import InputError
+from viewfuse.fitting.parameters import one_of, whole
 from viewfuse.methods import MAIN_METHODS
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.default.estimator import ViewFuse
-from viewfuse.methods.parameters import one_of, whole
-from viewfuse.preprocess.kinds import profile_of
+from viewfuse.preprocess.kinds import spec_of
 from viewfuse.preprocess.pca import pc_scores
 from viewfuse.progress import log
 from viewfuse.selection.entrants import configured, input_for, named_estimators
@@ -190,7 +190,7 @@ def _joined(reference: MultiViewClustering, views: Views, algorithm: str) -> Arr
         for view, own in enumerate(reference._fitted_settings()):
             has = views.present[order, view]
             table = views.tables[view][order[has]]
-            profile = profile_of(table, own.kind, own.missing_values)
+            profile = spec_of(table, own.kind, own.missing_values)
             known = pc_scores(table, views.names[view], profile)
             parts.append(np.zeros((len(views), known.shape[1]), np.float32))
             parts[-1][has] = known

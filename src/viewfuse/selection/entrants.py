@@ -12,8 +12,8 @@ from sklearn.pipeline import Pipeline
 from viewfuse._runtime.types import as_dense
 from viewfuse.data import Views
 from viewfuse.errors import InputError
+from viewfuse.fitting.parameters import one_of
 from viewfuse.methods import METHODS, MultiViewClustering
-from viewfuse.methods.parameters import one_of
 
 
 def named_estimators(given: Any, other_names: tuple[str, ...] = ()) -> dict[str, Any]:

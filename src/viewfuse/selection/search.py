@@ -13,9 +13,9 @@ from sklearn.model_selection import ParameterGrid
 from viewfuse import metrics
 from viewfuse.data import as_views
 from viewfuse.errors import InputError
+from viewfuse.fitting.parameters import Grid, Rule, as_seeds, list_of, one_of
 from viewfuse.methods import METHODS
 from viewfuse.methods.base import MultiViewClustering
-from viewfuse.methods.parameters import Grid, Rule, as_seeds, list_of, one_of
 from viewfuse.progress import steps
 
 

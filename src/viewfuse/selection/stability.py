@@ -10,9 +10,9 @@ from sklearn.base import clone
 from viewfuse._runtime.types import Array
 from viewfuse.data.sampling import random_rows
 from viewfuse.errors import InputError
+from viewfuse.fitting.parameters import number, whole
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.fitted import fitted_views
-from viewfuse.methods.parameters import number, whole
 from viewfuse.metrics import contingency
 from viewfuse.progress import steps
 

@@ -8,6 +8,7 @@ equal share. J is maximised.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -21,16 +22,17 @@ from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Table
 from viewfuse.cluster.kmeans import kmeans
 from viewfuse.cluster.spectral import spectral_embedding
-from viewfuse.data import Views
+from viewfuse.fitting.assembly import Learned
+from viewfuse.fitting.demands import MAX_PAIRED_SAMPLES
+from viewfuse.fitting.parameters import Grid, Rule, number, one_of, whole
+from viewfuse.fitting.preparation import scale_views
+from viewfuse.fitting.reduction import Reduced
 from viewfuse.graph.affinity import adaptive_graph, normalised
 from viewfuse.graph.neighbours import neighbours
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.baselines.baseline import EXACT, SHARED_RULES, Baseline
-from viewfuse.methods.demands import MAX_PAIRED_SAMPLES
 from viewfuse.methods.docstrings import with_fragments
-from viewfuse.methods.parameters import Grid, Rule, number, one_of, whole
-from viewfuse.methods.training import Learned, Training
-from viewfuse.preprocess.recipes import STANDARD, UNSCALED, Preset
+from viewfuse.preprocess.recipes import STANDARD, Preset, Recipe
 from viewfuse.progress import steps
 
 MAX_EXPONENT = 30  # smaller affinities would be subnormal once normalised, and slow
@@ -38,7 +40,7 @@ MAX_EXPONENT = 30  # smaller affinities would be subnormal once normalised, and 
 
 @with_fragments
 @dataclass(eq=False, repr=False, kw_only=True)
-class CoRegSpectral(Baseline, MultiViewClustering):  # type: ignore[misc]  # `preset` is a property
+class CoRegSpectral(Baseline, MultiViewClustering):
     """Co-regularised spectral clustering, in its centroid form.
 
     Its kernels are quadratic in the samples, so `max_samples` is 10,000 unless it is set.
@@ -93,7 +95,7 @@ class CoRegSpectral(Baseline, MultiViewClustering):  # type: ignore[misc]  # `pr
     algorithm: ClassVar[str] = (
         "centroid-based co-regularised spectral clustering (Kumar et al., 2011)"
     )
-    presets: ClassVar[dict[str, Preset]] = {"paper": UNSCALED, "viewfuse": STANDARD}
+    presets: ClassVar[dict[str, Preset]] = {"paper": Preset.always(Recipe()), "viewfuse": STANDARD}
     _rules: ClassVar[dict[str, Rule]] = SHARED_RULES | {
         "regularisation": number(0, ends="()"),
         "n_neighbors": whole(1, 200) | one_of(None),
@@ -105,28 +107,24 @@ class CoRegSpectral(Baseline, MultiViewClustering):  # type: ignore[misc]  # `pr
     def default_grid(k: int) -> Grid:
         return {"regularisation": (0.02, 0.1, 0.5, 2.0), "n_neighbors": (None, 10, 20, 40)}
 
-    def _check_views(self, views: Views) -> None:
-        if self.n_neighbors is None:
-            self._check_pairs_fit(views, "Set n_neighbors")
-
-    def _learn(self, training: Training) -> Learned:
-        tables, k, count = training.scaled_views.tables, training.k, self.n_neighbors
+    def learn(self, reduced: Reduced, k: int, rng: np.random.Generator) -> Learned:
+        if (count := self.n_neighbors) is None:
+            self._check_pairs_fit(reduced, "Set n_neighbors")
+        scaled = scale_views(reduced, self.preset, k)
+        tables = scaled.tables
+        own_rng = partial(np.random.default_rng, reduced.seed)  # the same for each view
         if count is None:
-            spectra = in_parallel(lambda t: kernel_spectrum(t, k, training.rng()), tables)
+            spectra = in_parallel(lambda t: kernel_spectrum(t, k, own_rng()), tables)
         else:
-            points = training.joint.scores
-            spectra = in_parallel(
-                lambda t: graph_spectrum(t, k, count, points, training.rng()), tables
-            )
-        weights = self._view_weights(training)
+            points = reduced.joint.scores
+            spectra = in_parallel(lambda t: graph_spectrum(t, k, count, points, own_rng()), tables)
+        weights = self._view_weights(reduced)
         lambdas = (self.regularisation * len(tables) * weights).tolist()
-        centroid, objective = co_regularise(
-            spectra, lambdas, self.tol, self.max_iter, training.seed
-        )
+        centroid, objective = co_regularise(spectra, lambdas, self.tol, self.max_iter, reduced.seed)
         self.objective_ = np.array(objective)
         self.n_iter_ = len(objective)
         embedding = unit_rows(centroid)
-        return Learned(kmeans(embedding, k, training.rng()), embedding, weights)
+        return Learned(kmeans(embedding, k, rng), embedding, weights, scaled)
 
 
 class Spectrum(NamedTuple):

@@ -17,13 +17,15 @@ from viewfuse._linalg.products import gram, project, squared_norms
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Table
 from viewfuse.cluster.kmeans import kmeans
+from viewfuse.fitting.assembly import Learned
+from viewfuse.fitting.demands import check_non_negative
+from viewfuse.fitting.parameters import Grid, Rule, number, one_of, whole
+from viewfuse.fitting.preparation import scale_views
+from viewfuse.fitting.reduction import Reduced
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.baselines.baseline import SHARED_RULES, Baseline
-from viewfuse.methods.demands import check_non_negative
 from viewfuse.methods.docstrings import with_fragments
-from viewfuse.methods.parameters import Grid, Rule, number, one_of, whole
-from viewfuse.methods.training import Learned, Training
-from viewfuse.preprocess.recipes import NON_NEGATIVE, SHIFTED, Preset
+from viewfuse.preprocess.recipes import NON_NEGATIVE, Preset, Recipe
 from viewfuse.progress import steps
 
 # The authors'.
@@ -38,7 +40,7 @@ UPDATES_PER_TEST = 10  # of convergence: the gain of a single one can be lost in
 
 @with_fragments
 @dataclass(eq=False, repr=False, kw_only=True)
-class MultiNMF(Baseline, MultiViewClustering):  # type: ignore[misc]  # `preset` is a property
+class MultiNMF(Baseline, MultiViewClustering):
     """Multi-view clustering by joint non-negative matrix factorisation.
 
     A feature with negative values is shifted to a minimum of 0. The updates are many, so
@@ -99,7 +101,10 @@ class MultiNMF(Baseline, MultiViewClustering):  # type: ignore[misc]  # `preset`
         "joint non-negative matrix factorisation (Liu et al., 2013) with k-means on the consensus"
         " coefficients"
     )
-    presets: ClassVar[dict[str, Preset]] = {"paper": SHIFTED, "viewfuse": NON_NEGATIVE}
+    presets: ClassVar[dict[str, Preset]] = {
+        "paper": Preset.always(Recipe(columns="shift")),
+        "viewfuse": NON_NEGATIVE,
+    }
     _rules: ClassVar[dict[str, Rule]] = SHARED_RULES | {
         "n_components": whole(1, 4096) | one_of(None),
         "regularisation": number(0, ends="()"),
@@ -111,23 +116,23 @@ class MultiNMF(Baseline, MultiViewClustering):  # type: ignore[misc]  # `preset`
     def default_grid(k: int) -> Grid:
         return {"regularisation": (0.001, 0.01, 0.1), "n_components": (k, 2 * k)}
 
-    def _learn(self, training: Training) -> Learned:
-        scaled = training.scaled_views.tables
-        check_non_negative(scaled, training.sample.views.names)
-        tables = list(map(with_common_total, scaled))
+    def learn(self, reduced: Reduced, k: int, rng: np.random.Generator) -> Learned:
+        scaled = scale_views(reduced, self.preset, k)
+        check_non_negative(scaled.tables, reduced.sample.views.names)
+        tables = list(map(with_common_total, scaled.tables))
         # The start depends on the order of the views, so they take one of their own: widest first.
         order = np.lexsort([list(map(_energy, tables)), [-table.shape[1] for table in tables]])
         tables = [tables[view] for view in order]
-        weights = self._view_weights(training)
+        weights = self._view_weights(reduced)
         lambdas = (self.regularisation * len(tables) * weights[order]).tolist()
-        factors = start(tables, self.n_components or training.k, self.tol, training.rng())
+        factors = start(tables, self.n_components or k, self.tol, rng)
         consensus, objective = factorise(tables, factors, lambdas, self.tol, self.max_iter)
         consensus = _single(consensus)
-        self.consensus_ = training.sample.in_given_order(consensus)
+        self.consensus_ = reduced.sample.in_given_order(consensus)
         self.bases_ = [_single(factors[position].basis) for position in np.argsort(order)]
         self.objective_ = np.array(objective)
         self.n_iter_ = len(objective)
-        return Learned(kmeans(consensus, training.k, training.rng()), consensus, weights)
+        return Learned(kmeans(consensus, k, rng), consensus, weights, scaled)
 
 
 class Factors(NamedTuple):

@@ -21,18 +21,18 @@ from viewfuse._linalg.top_k import largest
 from viewfuse._runtime.rows import map_rows
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse, Table
-from viewfuse.data import Views
+from viewfuse.fitting.assembly import Learned
+from viewfuse.fitting.parameters import Grid, Rule, number, whole
+from viewfuse.fitting.preparation import scale_views
+from viewfuse.fitting.reduction import Reduced
 from viewfuse.graph.affinity import from_lists, symmetric
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.baselines.baseline import EXACT, SHARED_RULES, Baseline
 from viewfuse.methods.docstrings import with_fragments
-from viewfuse.methods.parameters import Grid, Rule, number, whole
-from viewfuse.methods.training import Learned, Training
-from viewfuse.pipeline import view_inputs
-from viewfuse.preprocess.joint import MIN_COMPONENTS
-from viewfuse.preprocess.recipes import STANDARD, Z_SCORES, Preset
+from viewfuse.preprocess.recipes import STANDARD, Preset, Recipe
 from viewfuse.progress import steps
 
+MIN_COMPONENTS = 20  # tuned
 COMPONENTS_PER_CLUSTER = 4  # tuned
 BLOCK_ROWS = 64  # tuned: so many columns of a network stay in the cache
 MIXED_ROWS = 16  # tuned: so many rows of all networks do
@@ -43,7 +43,7 @@ ROTATIONS = 20  # the authors'
 
 @with_fragments
 @dataclass(eq=False, repr=False, kw_only=True)
-class SNF(Baseline, MultiViewClustering):  # type: ignore[misc]  # `preset` is a property
+class SNF(Baseline, MultiViewClustering):
     """Similarity network fusion, followed by spectral clustering.
 
     Time and memory are quadratic in the samples, so it refuses to learn from more than 10,000.
@@ -94,7 +94,10 @@ class SNF(Baseline, MultiViewClustering):  # type: ignore[misc]  # `preset` is a
         "similarity network fusion (Wang et al., 2014) with spectral clustering of the fused "
         "network"
     )
-    presets: ClassVar[dict[str, Preset]] = {"paper": Z_SCORES, "viewfuse": STANDARD}
+    presets: ClassVar[dict[str, Preset]] = {
+        "paper": Preset.always(Recipe(columns="standard")),
+        "viewfuse": STANDARD,
+    }
     _rules: ClassVar[dict[str, Rule]] = SHARED_RULES | {
         "n_neighbors": whole(1, 1000),
         "scale": number(0, ends="()"),
@@ -105,31 +108,29 @@ class SNF(Baseline, MultiViewClustering):  # type: ignore[misc]  # `preset` is a
     def default_grid(k: int) -> Grid:
         return {"n_neighbors": (10, 20, 30), "scale": (0.3, 0.5, 0.8)}
 
-    def _check_views(self, views: Views) -> None:
-        self._check_pairs_fit(views, "Use another method")
-
-    def _learn(self, training: Training) -> Learned:
-        count = min(self.n_neighbors, len(training.present) - 1)
-        tables = self._points(training)
+    def learn(self, reduced: Reduced, k: int, rng: np.random.Generator) -> Learned:
+        self._check_pairs_fit(reduced, "Use another method")
+        count = min(self.n_neighbors, len(reduced.present) - 1)
+        scaled = scale_views(reduced, self.preset, k)
+        tables = self._points(reduced, scaled.tables, k)
         affinities = in_parallel(lambda table: affinity(table, count, self.scale), tables)
-        weights = self._view_weights(training)
+        weights = self._view_weights(reduced)
         fused = fuse(affinities, weights, count, self.max_iter)
-        embedding = unit_rows(leading_vectors(fused, training.k, training.rng()))
+        embedding = unit_rows(leading_vectors(fused, k, rng))
         np.fill_diagonal(fused, 0)
-        self.graph_ = training.sample.graph_in_given_order(fused)
+        self.graph_ = reduced.sample.graph_in_given_order(fused)
         self.n_iter_ = self.max_iter
-        return Learned(discretise(embedding), embedding, weights)
+        return Learned(discretise(embedding), embedding, weights, scaled)
 
-    def _points(self, training: Training) -> list[Table]:
-        joint = training.joint
+    def _points(self, reduced: Reduced, scaled: list[Table], k: int) -> list[Table]:
+        joint = reduced.joint
         scores = [joint.scores[:, block] for block in joint.blocks]
-        if training.inputs != view_inputs(len(scores)):
+        if reduced.sources[0].name != "view0":
             return scores  # a batch or neighbourhoods left PC scores, whose z-scores are noise
-        scaled = training.scaled_views.tables
         if self.preset is self.presets["paper"]:
             return scaled
         # Between sparse counts, distances mostly measure depth until a PCA has removed it.
-        count = max(COMPONENTS_PER_CLUSTER * training.k, MIN_COMPONENTS)
+        count = max(COMPONENTS_PER_CLUSTER * k, MIN_COMPONENTS)
         return [
             unit_rows(reduced[:, :count]) if sparse.issparse(own) else own
             for own, reduced in zip(scaled, scores, strict=True)

@@ -1,7 +1,7 @@
-"""Candidate clusterings: each embedding with its kNN graph, clustered in three ways."""
+"""Candidate clusterings: of each embedding, and of the mean of their kNN graphs."""
 
-from collections.abc import Callable, Sequence
-from itertools import product
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,106 +9,41 @@ import numpy as np
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse
 from viewfuse.cluster.agglomeration import agglomerate
-from viewfuse.cluster.consensus import weighted_vote
 from viewfuse.cluster.kmeans import kmeans
-from viewfuse.cluster.ridge import REFINING_RIDGE, LeaveOneOutRidge
+from viewfuse.cluster.ridge import LeaveOneOutRidge
+from viewfuse.cluster.spaces import Embedding
 from viewfuse.cluster.spectral import spectral_cut
-from viewfuse.graph.affinity import adaptive_graph
-from viewfuse.graph.neighbours import neighbours
-from viewfuse.methods.default.spaces import Spaces
-from viewfuse.pipeline import Step, apply
-from viewfuse.preprocess.joint import JointPCA
-from viewfuse.progress import log
 
-SPACES = ("shared", "directional", "plain", "local", "whitened", "subspace")
-CUTS = ("k-means", "spectral", "merging")
-N_REFINED = 6  # tuned
-TEMPERATURE = 0.015  # tuned: a candidate whose index is this much lower has 1 / e of the vote
-MAX_NEIGHBOURS = 15  # the single-cell field's custom
-KMEANS_BUDGET = 120  # restarts times clusters, which bounds the cost
-MAX_RESTARTS = 10  # scikit-learn's former default
-
-Index = Callable[[Array], float]  # scores a clustering; higher is better
-
-
-class Embedding(NamedTuple):
-    """The training rows in one space."""
-
-    steps: list[Step]
-    points: Array
-    knn_indices: Array
-    squared_distances: Array
-    graph: Sparse
+KMEANS_BUDGET = 48  # restarts times clusters, which bounds the cost
+MAX_RESTARTS = 6  # the same
 
 
 class Candidate(NamedTuple):
-    space: str
-    cut: str
+    name: str
     labels: Array
-    score: float
-
-
-def embed(joint: JointPCA, k: int, names: Sequence[str]) -> dict[str, Embedding]:
-    spaces = Spaces(joint, k)
-    n_neighbours = int(np.clip(len(joint.scores) // k, 3, MAX_NEIGHBOURS))
-
-    def embedding(steps: list[Step]) -> Embedding:
-        points = apply(steps, joint.scores)
-        found = neighbours(points, n_neighbours + 1)
-        return Embedding(steps, points, *found, adaptive_graph(*found))
-
-    shared = embedding(spaces.shared())  # first, since the local space needs its neighbours
-
-    def named(name: str) -> Embedding:
-        if name == "shared":
-            return shared
-        steps = spaces.local(shared.knn_indices) if name == "local" else getattr(spaces, name)()
-        return embedding(steps)
-
-    return dict(zip(names, in_parallel(named, names), strict=True))
 
 
 def propose(
-    embeddings: dict[str, Embedding], cuts: Sequence[str], k: int, index: Index, seed: int
+    embeddings: dict[str, Embedding], graph: Sparse, k: int, ridge: LeaveOneOutRidge, seed: int
 ) -> list[Candidate]:
-    """Every cut of every embedding, best first."""
-
-    def candidate(choice: tuple[str, str]) -> Candidate:
-        cut, space = choice
-        log.info("Clustering the %s space by %s", space, cut)
-        labels = _cluster(embeddings[space], cut, k, np.random.default_rng(seed))
-        return Candidate(space, cut, labels, index(labels))
-
-    return _ranked(in_parallel(candidate, product(cuts, embeddings)))
-
-
-def add_refined(candidates: list[Candidate], joint: JointPCA, index: Index) -> list[Candidate]:
-    """The candidates and the leave-one-out reassignments of the best few, best first."""
-    ridge = LeaveOneOutRidge(joint.scores, REFINING_RIDGE)
-
-    def refined(candidate: Candidate) -> Candidate:
-        labels = ridge.refine(candidate.labels)
-        return Candidate(candidate.space, f"{candidate.cut}, refined", labels, index(labels))
-
-    return _ranked(candidates + in_parallel(refined, candidates[:N_REFINED]))
-
-
-def consensus(candidates: list[Candidate], k: int) -> Array:
-    """The index cannot tell close candidates apart, so they vote, the better ones with more say."""
-    scores = np.array([candidate.score for candidate in candidates])
-    weights = np.exp((scores - scores[0]) / TEMPERATURE)
-    return weighted_vote([candidate.labels for candidate in candidates], weights, k)
-
-
-def _cluster(embedding: Embedding, cut: str, k: int, rng: np.random.Generator) -> Array:
-    if cut == "merging":
-        return next(agglomerate(embedding.graph, [k]))
-    if cut == "spectral":
-        return spectral_cut(embedding.graph, k, embedding.points, rng)
+    """Each clustering as it was found, and after `ridge` has reassigned its samples."""
     restarts = int(np.clip(KMEANS_BUDGET // k, 1, MAX_RESTARTS))
-    return kmeans(embedding.points, k, rng, restarts)
+    rng = partial(np.random.default_rng, seed)
+    points = next(iter(embeddings.values())).points
+    algorithms: dict[str, Callable[[], Array]] = {
+        "mean graph, spectral": partial(spectral_cut, graph, k, points, rng()),
+        "mean graph, merging": partial(_merged, graph, k),
+    }
+    for name, own in embeddings.items():
+        algorithms[f"{name} space, merging"] = partial(_merged, own.graph, k)
+        algorithms[f"{name} space, k-means"] = partial(kmeans, own.points, k, rng(), restarts)
+
+    def both(name: str) -> list[Candidate]:
+        labels = algorithms[name]()
+        return [Candidate(name, labels), Candidate(f"{name}, refined", ridge.refine(labels))]
+
+    return [candidate for pair in in_parallel(both, algorithms) for candidate in pair]
 
 
-def _ranked(candidates: list[Candidate]) -> list[Candidate]:
-    """Rounding makes equal clusterings tie, and the earlier, simpler one win."""
-    return sorted(candidates, key=lambda candidate: -round(candidate.score, 6))
+def _merged(graph: Sparse, k: int) -> Array:
+    return next(agglomerate(graph, [k]))

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from viewfuse._linalg.dense import unit_rows
+from viewfuse._linalg.dense import TINY, unit_rows
 from viewfuse._linalg.products import project
 from viewfuse._runtime.rows import map_rows
 from viewfuse._runtime.types import Array
@@ -14,16 +14,17 @@ from viewfuse.cluster.classifier import fit_classifier
 from viewfuse.cluster.kmeans import kmeans
 from viewfuse.cluster.spectral import spectral_labels
 from viewfuse.data.sampling import Sample
+from viewfuse.fitting.assembly import Learned
+from viewfuse.fitting.parameters import Grid, Rule, number, one_of, whole
+from viewfuse.fitting.preparation import own_components, scale_views
+from viewfuse.fitting.reduction import Reduced
 from viewfuse.methods.base import MultiViewClustering
-from viewfuse.methods.disagreement import fit_disagreement
 from viewfuse.methods.docstrings import with_fragments
 from viewfuse.methods.lre import solver
 from viewfuse.methods.lre.encoder import RobustLatent
 from viewfuse.methods.lre.solver import State
-from viewfuse.methods.parameters import Grid, Rule, number, one_of, whole
-from viewfuse.methods.training import Learned, Training
 from viewfuse.pipeline import chain, for_each, stage
-from viewfuse.preprocess.recipes import Preset, Recipe, make_preset
+from viewfuse.preprocess.recipes import Preset, Recipe
 from viewfuse.preprocess.steps import Linear, NormaliseRows
 
 ERROR_ROUNDS = 10  # for new samples
@@ -31,6 +32,7 @@ MAX_KMEANS_CLUSTERS = 10  # tuned
 # The spectral step is the only one that is worse than linear, so further rows are classified.
 SPECTRAL_ROWS = 2**15
 SPECTRAL_ROWS_PER_CLUSTER = 200
+PRESET = Preset.around(Recipe("arcsinh", "standard", unit_rows=True))
 
 
 @with_fragments
@@ -114,7 +116,6 @@ class LRELAMVSC(MultiViewClustering):
         "(after Sensors 25, 2778, 2025, as corrected in the viewfuse manual), whose rows are "
         "clustered"
     )
-    preset: ClassVar[Preset] = make_preset(Recipe(columns="standard", unit_rows=True))
     _rules: ClassVar[dict[str, Rule]] = {
         "n_components": whole(1) | one_of(None),
         "n_reduced": whole(1) | one_of(None),
@@ -137,32 +138,32 @@ class LRELAMVSC(MultiViewClustering):
             "rank_penalty": (0.02, 0.1),
         }
 
-    def _learn(self, training: Training) -> Learned:
-        reduced = training.reduced_views(self.n_reduced or 4 * training.k, self.whiten)
-        widths = [view.shape[1] for view in reduced.tables]
-        k = min(self.n_components or 2 * training.k, sum(widths))
+    def learn(self, reduced: Reduced, k: int, rng: np.random.Generator) -> Learned:
+        scaled = scale_views(reduced, PRESET, k)
+        views = own_components(reduced, scaled, self.n_reduced or 4 * k, self.whiten)
+        widths = [view.shape[1] for view in views.tables]
+        rank = min(self.n_components or 2 * k, sum(widths))
         phi = float(self.error_threshold)
         penalties = self.rank_penalty, phi, self.temperature
+        prior = reduced.joint.weights.clip(TINY)
         problem, state = solver.start(
-            reduced.tables, k, *penalties, reduced.tendency, float(self.energy_weight)
+            views.tables, rank, *penalties, prior, float(self.energy_weight)
         )
         state = solver.solve(problem, state, self.solver, self.tol, self.max_iter)
-        self._keep_matrices(state, training.sample)
+        self._keep_matrices(state, reduced.sample)
 
         thresholding, to_embedding = solver.embedding_maps(state, problem.gamma)
-        labels = self._cluster(unit_rows(project(state.latent, to_embedding)), training)
+        labels = self._cluster(unit_rows(project(state.latent, to_embedding)), k, rng)
 
         unpadded = [w[:width] for w, width in zip(state.projections, widths, strict=True)]
-        projected = [f"{name}/latent" for name in training.inputs]
+        projected = [f"view{view}/latent" for view in range(len(widths))]
         latent = RobustLatent(state.weights, thresholding, phi, ERROR_ROUNDS)
-        disagreement = fit_disagreement(reduced.tables, state.weights, training.k)
         stages = [
-            *for_each(map(Linear, unpadded), reduced.names, projected),
+            *for_each(map(Linear, unpadded), views.names, projected),
             stage(latent, ["present", *projected], "latent"),
             *chain([Linear(to_embedding), NormaliseRows()], "latent", "embedding"),
-            stage(disagreement, ["present", *reduced.names], "disagreement"),
         ]
-        return Learned(labels, stages, state.weights)
+        return Learned(labels, stages, state.weights, views)
 
     def _keep_matrices(self, state: State, sample: Sample) -> None:
         self.latent_ = sample.in_given_order(state.latent)
@@ -175,17 +176,16 @@ class LRELAMVSC(MultiViewClustering):
         self.objective_ = np.array(state.objective)
         self.n_iter_ = len(state.objective)
 
-    def _cluster(self, embedding: Array, training: Training) -> Array:
-        k = training.k
+    def _cluster(self, embedding: Array, k: int, rng: np.random.Generator) -> Array:
         algorithm = self.assign_labels
         if algorithm == "auto":
             algorithm = "kmeans" if k <= MAX_KMEANS_CLUSTERS else "spectral"
         if algorithm == "kmeans":
             # Few rows leave k-means many poor optima, and make more restarts cheap.
             restarts = int(np.clip(2**16 // len(embedding), 30, 300))
-            return kmeans(embedding, k, training.rng(), restarts)
+            return kmeans(embedding, k, rng, restarts)
         head = embedding[: max(SPECTRAL_ROWS, SPECTRAL_ROWS_PER_CLUSTER * k)]
-        labels = spectral_labels(head, k, training.rng())
+        labels = spectral_labels(head, k, rng)
         if len(head) == len(embedding):
             return labels
         return map_rows(fit_classifier(head, labels, k, len(embedding)), embedding)[0]

@@ -23,7 +23,7 @@ from viewfuse._linalg.dense import (
 from viewfuse._linalg.products import gram, project, squared_norms
 from viewfuse._runtime.types import Array
 from viewfuse.errors import InputError
-from viewfuse.preprocess.weights import Tendency, agreement_weights, column_blocks
+from viewfuse.preprocess.joint import column_blocks
 from viewfuse.progress import steps
 
 # The penalty mu of ALM-ADM; see `_SplitStep`.
@@ -65,13 +65,12 @@ def start(
     rank_penalty: float,
     phi: float,
     tau: float,
-    tendency: Tendency | None = None,
+    prior: Array,
     energy_weight: float = 1.0,
 ) -> tuple[Problem, State]:
-    """Weigh the views by their agreement, and start Z at their joint principal components."""
+    """Start Z at the joint principal components of the views, weighted by the `prior`."""
     views = [_padded(view, k) for view in views]
     widths = [view.shape[1] for view in views]
-    prior = agreement_weights(views, tendency)
     joined = np.hstack(views)
     scatter = gram(joined).astype(float)
 

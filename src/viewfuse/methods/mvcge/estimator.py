@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,12 +11,17 @@ from sklearn.utils import Tags
 
 from viewfuse._linalg.dense import TINY, unit_rows
 from viewfuse._runtime.types import Array, Table
+from viewfuse.cluster.spaces import Spaces
 from viewfuse.data import Views
 from viewfuse.errors import InputError
+from viewfuse.fitting.assembly import Learned
+from viewfuse.fitting.demands import check_pairs_fit
+from viewfuse.fitting.parameters import Grid, Rule, number, one_of, whole
+from viewfuse.fitting.preparation import Prepared, own_components, scale_views
+from viewfuse.fitting.reduction import Reduced
 from viewfuse.graph.affinity import adaptive_graph
 from viewfuse.graph.neighbours import neighbours
 from viewfuse.methods.base import MultiViewClustering
-from viewfuse.methods.demands import check_pairs_fit
 from viewfuse.methods.docstrings import with_fragments
 from viewfuse.methods.mvcge.embedding import Solution, alternate, rotated_start
 from viewfuse.methods.mvcge.encoder import KernelReconstruction, MeanGraph
@@ -30,14 +35,10 @@ from viewfuse.methods.mvcge.graph import (
     mean_graph,
 )
 from viewfuse.methods.mvcge.kernels import GaussianKernel, GivenKernel, Kernel
-from viewfuse.methods.parameters import Grid, Rule, number, one_of, whole
-from viewfuse.methods.running import Results
-from viewfuse.methods.training import Learned, Training
-from viewfuse.pipeline import chain, for_each, stage
-from viewfuse.preprocess.joint import MIN_COMPONENTS
+from viewfuse.pipeline import apply, chain, for_each, stage, view_inputs
 from viewfuse.preprocess.kinds import has_negatives
 from viewfuse.preprocess.pca import MIN_NORMALISED_COMPONENTS
-from viewfuse.preprocess.recipes import STANDARD, Preset
+from viewfuse.preprocess.recipes import Preset, Recipe
 from viewfuse.preprocess.steps import Linear, NormaliseRows, SelectColumns
 
 MAX_CACHED_VALUES = 2**31
@@ -46,6 +47,16 @@ WHITEN = 0.4
 COMPONENTS_PER_CLUSTER = 4
 FEW_NEIGHBOURS, MANY_NEIGHBOURS = 5, 12
 DESCRIPTOR_ROWS_PER_NEIGHBOUR = 14  # of a mean cluster
+MIN_COMPONENTS = 20
+PRESET = Preset.around(Recipe("sqrt", "pareto"))
+
+
+class _Task(NamedTuple):
+    reduced: Reduced
+    k: int
+    rng: np.random.Generator
+    penalties: Penalties
+    n_neighbours: int
 
 
 @with_fragments
@@ -122,7 +133,6 @@ class MVCGE(MultiViewClustering):
         "largest entry is a sample's cluster (El Hajjar et al., 2022, as corrected in the "
         "viewfuse manual)"
     )
-    preset: ClassVar[Preset] = STANDARD
     _rules: ClassVar[dict[str, Rule]] = {
         "n_neighbors": whole(1, 100) | one_of("auto"),
         "alpha": number(0),
@@ -148,11 +158,10 @@ class MVCGE(MultiViewClustering):
         tags.input_tags.pairwise = self.kernel != "gaussian"
         return tags
 
-    def _is_pairwise(self, views: Views) -> bool:
-        return self.kernel == "precomputed" or (self.kernel == "graph" and views.graphs is None)
-
-    def _check_views(self, views: Views) -> None:
-        n = min(len(views), self.max_samples)
+    def _check_views(self, views: Views, n: int) -> None:
+        """`n` of these samples are learned from."""
+        if self.kernel == "precomputed" and views.graphs is not None:
+            raise InputError("Graphs change features, so give features, not kernels.")
         if self.solver == "dense" and self.kernel != "graph":
             check_pairs_fit("The dense solver", n, "Use solver='sparse'")
         count = MANY_NEIGHBOURS if self.n_neighbors == "auto" else int(self.n_neighbors)
@@ -163,7 +172,7 @@ class MVCGE(MultiViewClustering):
                 f"{cached:,} values, and the limit is {MAX_CACHED_VALUES:,}. "
                 "Lower n_neighbors or max_samples."
             )
-        if not self._is_pairwise(views):
+        if not self._takes_pairs(views):
             return
         for name, table in zip(views.names, views.tables, strict=True):
             if table.shape[1] != len(views) or np.isnan(table.sum()) or not views.present.all():
@@ -174,112 +183,120 @@ class MVCGE(MultiViewClustering):
             if self.kernel == "graph" and has_negatives(table):
                 raise InputError(f"Graph {name!r} has negative weights. Make them 0 or more.")
 
-    def _learn(self, training: Training) -> Learned:
-        n, n_views = training.present.shape
+    def learn(self, reduced: Reduced, k: int, rng: np.random.Generator) -> Learned:
+        n, n_views = reduced.present.shape
+        self._check_views(reduced.runner.views, n)
         unit = n_views / (2 * n**0.5)  # the size of the first term, so penalties suit any n and V
         penalties = Penalties(
             *(float(unit * p) for p in (self.alpha, self.smoothness, self.convolution))
         )
-        if self._is_pairwise(training.sample.views) and self.kernel == "graph":
-            return self._learn_from_graphs(training, penalties)
-        if self.kernel == "graph":
-            return self._learn_from_links(training, penalties)
-
+        task = _Task(reduced, k, rng, penalties, self._n_neighbours(reduced, k))
         if self.kernel == "precomputed":
-            return self._learn_from_kernels(training, penalties)
-        kernels = list(map(GaussianKernel, self._kernel_points(training)))
-        solution = self._learn_graph(kernels, penalties, training)
-        return Learned(solution.labels, unit_rows(solution.embedding), solution.view_weights)
+            learned = self._learn_from_kernels(task)
+        elif self.kernel == "gaussian":
+            learned = self._learn_from_features(task)
+        elif reduced.sample.views.graphs is None:
+            learned = self._learn_from_graphs(task)
+        else:
+            learned = self._learn_from_links(task)
+        matrices = {"indicators_": self.indicators_, "projection_": self.projection_}
+        return learned._replace(per_cluster=matrices)
 
-    def _kernel_points(self, training: Training) -> list[Table]:
-        scaled = training.scaled_views.tables
+    def _learn_from_features(self, task: _Task) -> Learned:
+        scaled = scale_views(task.reduced, PRESET, task.k)
+        kernels = list(map(GaussianKernel, self._kernel_points(task, scaled)))
+        solution = self._learn_graph(kernels, task)
+        embedding = unit_rows(solution.embedding)
+        return Learned(solution.labels, embedding, solution.view_weights, scaled)
+
+    def _kernel_points(self, task: _Task, scaled: Prepared) -> list[Table]:
         if self.whiten is None:
-            return scaled
+            return scaled.tables
         is_auto = self.whiten == "auto"
-        count = max(COMPONENTS_PER_CLUSTER * training.k, MIN_COMPONENTS)
-        usual = WHITEN if training.unsmoothed is None else 0  # it would bring back smoothed noise
-        reduced = training.reduced_views(count, usual if is_auto else float(self.whiten)).tables
+        count = max(COMPONENTS_PER_CLUSTER * task.k, MIN_COMPONENTS)
+        usual = WHITEN if task.reduced.unsmoothed is None else 0  # it would bring back noise
+        whiten = usual if is_auto else float(self.whiten)
+        components = own_components(task.reduced, scaled, count, whiten)
         # In text and other sparse counts, the rare features that a PCA drops make the links.
         return [
             own if is_auto and sparse.issparse(own) else _as_directions(scores)
-            for own, scores in zip(scaled, reduced, strict=True)
+            for own, scores in zip(scaled.tables, components.tables, strict=True)
         ]
 
-    def _learn_graph(
-        self, kernels: Sequence[Kernel], penalties: Penalties, training: Training
-    ) -> Solution:
-        prior = len(kernels) * training.joint.weights  # r_v alone cannot tell a view of noise
-        start = SparseGraph(kernels, self._n_neighbours(training), penalties, prior)
-        graph = DenseGraph(kernels, start, penalties) if self.solver == "dense" else start
-        return self._solve(graph, penalties, training)
+    def _learn_graph(self, kernels: Sequence[Kernel], task: _Task) -> Solution:
+        prior = len(kernels) * task.reduced.joint.weights  # r_v alone cannot tell a view of noise
+        start = SparseGraph(kernels, task.n_neighbours, task.penalties, prior)
+        graph = DenseGraph(kernels, start, task.penalties) if self.solver == "dense" else start
+        return self._solve(graph, task)
 
-    def _n_neighbours(self, training: Training) -> int:
-        n = len(training.present)
+    def _n_neighbours(self, reduced: Reduced, k: int) -> int:
+        n = len(reduced.present)
         if self.n_neighbors != "auto":
             return min(int(self.n_neighbors), n - 1)
         # Images of one object lie along a thin curve of poses, which long links would jump from.
-        are_descriptors = 2 * training.kinds.count("intensities") >= len(training.kinds)
-        size = n / training.k
-        wanted = size / (DESCRIPTOR_ROWS_PER_NEIGHBOUR if are_descriptors else 2)
+        is_descriptor = [
+            source.spec.kind == "continuous" and not has_negatives(source.table)
+            for source in reduced.sources
+        ]
+        rows_per_neighbour = DESCRIPTOR_ROWS_PER_NEIGHBOUR if np.mean(is_descriptor) >= 0.5 else 2
+        wanted = n / k / rows_per_neighbour
         return min(int(np.clip(round(wanted), FEW_NEIGHBOURS, MANY_NEIGHBOURS)), n - 1)
 
-    def _learn_from_kernels(self, training: Training, penalties: Penalties) -> Learned:
-        given = training.sample.views
-        selection = SelectColumns(training.sample.rows)
+    def _learn_from_kernels(self, task: _Task) -> Learned:
+        given, penalties = task.reduced.sample.views, task.penalties
+        selection = SelectColumns(task.reduced.sample.rows)
         kernels = [GivenKernel(selection(table)) for table in given.tables]
         for name, kernel in zip(given.names, kernels, strict=True):
             kernel.check(name)
-        solution = self._learn_graph(kernels, penalties, training)
+        solution = self._learn_graph(kernels, task)
         reconstruction = KernelReconstruction(
             points=tuple(kernel.points for kernel in kernels),
             bandwidth=None,
             weights=solution.graph.weights,
             ridge=penalties.alpha + penalties.convolution,
-            n_neighbors=self._n_neighbours(training),
+            n_neighbors=task.n_neighbours,
             tolerance=SETTLED,
             max_sweeps=MAX_SWEEPS,
             indicators=solution.embedding,
         )
-        names = [f"{name}/kernel" for name in training.inputs]
+        inputs = view_inputs(len(kernels))
+        names = [f"{name}/kernel" for name in inputs]
         stages = [
-            *for_each([selection] * len(names), training.inputs, names),
+            *for_each([selection] * len(names), inputs, names),
             stage(reconstruction, ["present", *names], "embedding"),
             stage(NormaliseRows(), ["embedding"], "embedding"),
         ]
         return Learned(solution.labels, stages, solution.view_weights)
 
-    def _learn_from_graphs(self, training: Training, penalties: Penalties) -> Learned:
-        sample = training.sample
+    def _learn_from_graphs(self, task: _Task) -> Learned:
+        sample = task.reduced.sample
         graphs = [table[:, sample.rows] for table in sample.views.tables]
-        solution = self._solve(_fixed_graph(graphs), penalties, training)
+        solution = self._solve(_fixed_graph(graphs), task)
         stages = [
-            stage(MeanGraph(sample.rows), ["present", *training.inputs], "links"),
+            stage(MeanGraph(sample.rows), ["present", *view_inputs(len(graphs))], "links"),
             *chain([Linear(solution.embedding), NormaliseRows()], "links", "embedding"),
         ]
         return Learned(solution.labels, stages, solution.view_weights)
 
-    def _learn_from_links(self, training: Training, penalties: Penalties) -> Learned:
+    def _learn_from_links(self, task: _Task) -> Learned:
         """The graphs that the views carry and that proved useful, and one of the features."""
-        given = training.sample.views.graphs or ()
-        trusted = training.graph_weights[-len(given) :] > 0
+        reduced = task.reduced
+        given = reduced.sample.views.graphs or ()
+        trusted = reduced.graph_weights[-len(given) :] > 0
         graphs = [graph.maximum(graph.T) for graph in compress(given, trusted)]
-        graphs.append(
-            adaptive_graph(*neighbours(training.joint.embedding, self._n_neighbours(training) + 1))
-        )
-        solution = self._solve(_fixed_graph(graphs), penalties, training)
+        points = apply(Spaces(reduced.joint, task.k).shared(), reduced.joint.scores)
+        graphs.append(adaptive_graph(*neighbours(points, task.n_neighbours + 1)))
+        solution = self._solve(_fixed_graph(graphs), task)
         return Learned(solution.labels, unit_rows(solution.embedding))
 
-    def _store_own(self, numbers: Array, results: Results) -> None:
-        self.indicators_: Array = self.indicators_[:, np.argsort(numbers)]
-        self.projection_: Array = self.projection_[:, np.argsort(numbers)]
-
-    def _solve(self, graph: Graph, penalties: Penalties, training: Training) -> Solution:
+    def _solve(self, graph: Graph, task: _Task) -> Solution:
         """Run the loop and store its matrices."""
-        start = rotated_start(graph.matrix, training.k, training.joint.scores, training.rng())
+        reduced, k, rng, penalties, _ = task
+        start = rotated_start(graph.matrix, k, reduced.joint.scores, rng)
         solution = alternate(graph, start, penalties, self.tol, self.max_iter)
-        self.graph_ = training.sample.graph_in_given_order(solution.graph.matrix)
-        self.indicators_ = training.sample.in_given_order(solution.embedding)
-        self.projection_ = training.sample.in_given_order(solution.projection)
+        self.graph_ = reduced.sample.graph_in_given_order(solution.graph.matrix)
+        self.indicators_ = reduced.sample.in_given_order(solution.embedding)
+        self.projection_ = reduced.sample.in_given_order(solution.projection)
         self.objective_ = np.array(solution.objective)
         self.n_iter_ = len(solution.objective)
         return solution

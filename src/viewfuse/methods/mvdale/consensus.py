@@ -12,7 +12,7 @@ from viewfuse._runtime.rows import sum_rows
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array
 from viewfuse.methods.mvdale.updates import BLOCK_ROWS, Network, inner
-from viewfuse.preprocess.weights import Tendency, agreement_weights, equal_weights
+from viewfuse.preprocess.joint import equal_weights
 from viewfuse.progress import steps
 
 RELEASED_ROUNDS = 3  # tuned
@@ -24,7 +24,7 @@ def fine_tune(
     weighting: str,
     gamma: float,
     n_iter: int,
-    tendency: Tendency | None = None,
+    learned_weights: Array | None = None,
     release: Callable[[], None] | None = None,
 ) -> tuple[Array, Array, list[float]]:
     """Returns the consensus H*, the view weights alpha, and J after each round.
@@ -33,10 +33,8 @@ def fine_tune(
     """
     top_layers = [network.layers[-1] for network in networks]
     alpha = equal_weights(len(networks))
-    if weighting == "agreement":
-        # Encodings, not layers: the shared graphs make even a noise view's layers look sound.
-        encodings = [from_tensor(network.encoding()) for network in networks]
-        alpha = agreement_weights(encodings, tendency)
+    if weighting == "agreement" and learned_weights is not None:
+        alpha = np.maximum(learned_weights, EPSILON)
     consensus = namespace(top_layers[0]).empty_like(top_layers[0])
     objective = []
     map_views = in_parallel if len(consensus) <= MAX_VIEW_TASK_ROWS else map

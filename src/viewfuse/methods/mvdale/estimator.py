@@ -16,21 +16,22 @@ from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse, Table
 from viewfuse.cluster.kmeans import kmeans
 from viewfuse.cluster.spectral import spectral_labels
+from viewfuse.fitting.assembly import Learned
+from viewfuse.fitting.demands import check_non_negative
+from viewfuse.fitting.parameters import Grid, Rule, list_of, number, one_of, whole
+from viewfuse.fitting.preparation import scale_views
+from viewfuse.fitting.reduction import Reduced
 from viewfuse.graph.affinity import local_order
 from viewfuse.methods.base import MultiViewClustering
-from viewfuse.methods.demands import check_non_negative
 from viewfuse.methods.docstrings import with_fragments
-from viewfuse.methods.encoding import compared_views, encoding_stages
 from viewfuse.methods.mvdale.consensus import fine_tune
 from viewfuse.methods.mvdale.merging import feature_grouping
 from viewfuse.methods.mvdale.pretraining import Factors, pretrain
 from viewfuse.methods.mvdale.updates import Input, Network, net_graph
-from viewfuse.methods.parameters import Grid, Rule, list_of, number, one_of, whole
-from viewfuse.methods.training import Learned, Training
-from viewfuse.pipeline import stage
-from viewfuse.preprocess.recipes import NON_NEGATIVE, Preset
-from viewfuse.preprocess.steps import NormaliseRows
-from viewfuse.preprocess.weights import Tendency
+from viewfuse.pipeline import for_each, stage
+from viewfuse.preprocess.imputation import WeightedMean
+from viewfuse.preprocess.recipes import NON_NEGATIVE
+from viewfuse.preprocess.steps import Linear, NormaliseRows
 
 
 class _ViewInput(NamedTuple):
@@ -123,7 +124,6 @@ class MVDALENMF(MultiViewClustering):
         "(Mathematics 13, 1422, 2025, as corrected in the viewfuse manual), after which the "
         "views' consensus layer is clustered"
     )
-    preset: ClassVar[Preset] = NON_NEGATIVE
     _rules: ClassVar[dict[str, Rule]] = {
         "layers": list_of(whole(1, 4096)),
         "error_correction": number(0),
@@ -144,20 +144,22 @@ class MVDALENMF(MultiViewClustering):
     def default_grid(k: int) -> Grid:
         return {"graph_weight": (1.0, 10.0, 100.0), "n_neighbors": (3, 5, 10)}
 
-    def _learn(self, training: Training) -> Learned:
-        tables = training.scaled_views.tables
-        names = training.sample.views.names
+    def learn(self, reduced: Reduced, k: int, rng: np.random.Generator) -> Learned:
+        scaled = scale_views(reduced, NON_NEGATIVE, k)
+        tables = scaled.tables
+        names = reduced.sample.views.names
         check_non_negative(tables, names)
-        reduced = compared_views(training)
         groupings = in_parallel(feature_grouping, tables)
         merged = [
             t if g is None else np.ascontiguousarray(t @ g)
             for t, g in zip(tables, groupings, strict=True)
         ]
-        factors = self._pretrain(merged, training)
+        factors = self._pretrain(merged, reduced.seed)
         graphs = self._graphs(tables, factors)
         inputs = list(map(_ViewInput, tables, merged, groupings))
-        consensus, alpha, objective = self._fine_tune(inputs, factors, graphs, reduced.tendency)
+        consensus, alpha, objective = self._fine_tune(
+            inputs, factors, graphs, reduced.joint.weights
+        )
         if self.weighting == "paper" and len(alpha) > 1 and alpha.max() > 0.99:
             warnings.warn(
                 f"Eq. 30 has collapsed onto view {names[alpha.argmax()]!r}; the "
@@ -165,7 +167,7 @@ class MVDALENMF(MultiViewClustering):
                 stacklevel=3,
             )
 
-        sample = training.sample
+        sample = reduced.sample
         self.consensus_ = sample.in_given_order(consensus)
         self.bases_ = [bases for bases, _ in factors]
         self.representations_ = [list(map(sample.in_given_order, layers)) for _, layers in factors]
@@ -173,16 +175,21 @@ class MVDALENMF(MultiViewClustering):
         self.objective_ = np.array(objective)
         self.n_iter_ = len(objective)
         cluster = kmeans if self.assign_labels == "kmeans" else spectral_labels
-        labels = cluster(unit_rows(consensus), training.k, training.rng())
+        labels = cluster(unit_rows(consensus), k, rng)
         encoders = [reduce(np.matmul, bases) for bases in self.bases_]
         shares = (alpha / alpha.max()) ** self.gamma
-        stages = encoding_stages(training, encoders, shares, reduced, alpha)
-        stages.append(stage(NormaliseRows(), ["embedding"], "embedding"))
-        return Learned(labels, stages, alpha)
+        encoded = [f"view{view}/linear" for view in range(len(tables))]
+        stages = [
+            *for_each(map(Linear, encoders), scaled.names, encoded),
+            stage(WeightedMean(shares), ["present", *encoded], "embedding"),
+            stage(NormaliseRows(), ["embedding"], "embedding"),
+        ]
+        return Learned(labels, stages, alpha, scaled)
 
-    def _pretrain(self, tables: Sequence[Table], training: Training) -> list[Factors]:
+    def _pretrain(self, tables: Sequence[Table], seed: int) -> list[Factors]:
         def run(group: Sequence[Table]) -> list[Factors]:
-            return pretrain(group, self.layers, self.pretrain_iter, self.init, training.rng())
+            rng = np.random.default_rng(seed)
+            return pretrain(group, self.layers, self.pretrain_iter, self.init, rng)
 
         if self.pretraining == "joint":
             return run(tables)
@@ -193,7 +200,7 @@ class MVDALENMF(MultiViewClustering):
         inputs: list[_ViewInput],
         factors: list[Factors],
         graphs: list[list[Sparse]],
-        tendency: Tendency | None,
+        learned_weights: Array,
     ) -> tuple[Array, Array, list[float]]:
         """Update `factors` in place. Returns H*, alpha and the course of J."""
         order = local_order(graphs[0][0])
@@ -211,7 +218,7 @@ class MVDALENMF(MultiViewClustering):
                     network.take(Input(view.table[order]), basis)
 
         settings = self.weighting, self.gamma, self.max_iter
-        consensus, alpha, objective = fine_tune(networks, *settings, tendency, release)
+        consensus, alpha, objective = fine_tune(networks, *settings, learned_weights, release)
         if not self.max_iter:
             release()
         back = np.argsort(order)

@@ -6,13 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from viewfuse._runtime.rows import take_rows
-from viewfuse._runtime.types import Table
+from viewfuse._runtime.types import Array, Table
 from viewfuse.data import Views
-from viewfuse.data.checks import sample_name
 from viewfuse.data.sampling import Sample
 from viewfuse.data.sparsity import is_mostly_zero
-from viewfuse.errors import InputError
-from viewfuse.methods.parameters import whole
+from viewfuse.errors import InputError, quoted
+from viewfuse.fitting.parameters import whole
 from viewfuse.preprocess.kinds import has_negatives
 from viewfuse.preprocess.scaling import MAX_DENSE_VALUES, check_dense_size
 
@@ -20,32 +19,45 @@ MAX_VIEWS = 200
 MAX_PAIRED_SAMPLES = 10_000
 MAX_BATCHES = 2000
 MIN_MEAN_BATCH = 3
+FEW_BATCHES = 10
+MAX_TINY_BATCHES = 0.05  # as a share of all batches
 GLANCED_ROWS = 16  # enough to see whether a very large view is dense
 
 
 def check_can_be_clustered(views: Views) -> None:
-    check_every_sample_has_a_view(views)
     whole(1, MAX_VIEWS).check("The number of views", len(views.names))
-    if len(views) < 2:
-        raise InputError("There is 1 sample. Clustering takes at least 2.")
+    if (n := views.present.any(axis=1).sum()) < 2:
+        counted = "is 1 sample" if n else "is no sample"
+        raise InputError(f"There {counted} with any values. Clustering takes at least 2.")
 
 
-def check_every_sample_has_a_view(views: Views) -> None:
-    has_any = views.present.any(axis=1)
-    if not has_any.all():
+def check_batches(names: Sequence[str], batch: Array) -> None:
+    if len(names) == 1:
+        return
+    if _is_measurement(names, np.bincount(batch)):
         raise InputError(
-            f"No view has a value for {sample_name(views.ids, int(has_any.argmin()))} "
-            f"({(~has_any).sum()} such samples in all). Remove them, or add a view that has them."
+            f"`batch` has {len(names)} different numbers from {len(batch)} samples, such as "
+            f"{quoted(names, 3)}, so it looks like a measurement. To remove its effect, give it "
+            "with `adjust_for=` / `--adjust-for`. If the numbers do name batches, write them as "
+            "text, such as 'plate 7'."
         )
-
-
-def check_batches(n_batches: int, n_samples: int) -> None:
-    if n_batches > 1 and MIN_MEAN_BATCH * n_batches > n_samples:
+    if MIN_MEAN_BATCH * len(names) > len(batch):
         raise InputError(
-            f"`batch` has {n_batches} different labels for {n_samples} samples, too many to tell a "
-            "batch effect from a sample's own values. Give the donor, plate or site, not an ID."
+            f"`batch` has {len(names)} different labels for {len(batch)} samples, too many to tell "
+            "a batch effect from a sample's own values. Give the donor, plate or site, not an ID."
         )
-    whole(1, MAX_BATCHES).check("The number of batches", n_batches)
+    whole(1, MAX_BATCHES).check("The number of batches", len(names))
+
+
+def _is_measurement(names: Sequence[str], sizes: Array) -> bool:
+    """Many numbers, which are fractions, or of which several belong to a sample or two."""
+    try:
+        numbers = np.array(names, float)
+    except ValueError:
+        return False
+    are_rare = (sizes < MIN_MEAN_BATCH).mean() > MAX_TINY_BATCHES
+    counts_up = not (numbers % 1).any() and numbers.min() <= 1 and np.ptp(numbers) < len(numbers)
+    return len(names) > FEW_BATCHES and not counts_up and bool(are_rare or (numbers % 1).any())
 
 
 def check_training_size(views: Views, max_samples: int) -> None:

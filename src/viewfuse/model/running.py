@@ -13,7 +13,7 @@ from viewfuse._runtime.types import Array, Table
 from viewfuse.data import Views
 from viewfuse.data.blocks import Block, map_blocks
 from viewfuse.data.schema import Alignment
-from viewfuse.methods.placement import PlacedPipeline
+from viewfuse.model.placement import PlacedPipeline
 from viewfuse.pipeline import Pipeline, view_inputs
 
 Results = dict[str, Table]  # a pipeline's values, by name
@@ -27,6 +27,7 @@ class Runner:
     alignment: Alignment
     batch: Array  # each sample's batch, as a number that the pipeline knows
     device: str
+    covariates: Array | None = None  # the design of a regression, if the pipeline has one
     known: Results = field(default_factory=dict)  # smoothed values of all rows, once computed
 
     def run(self, pipeline: Pipeline, wanted: Sequence[str], rows: Array | None = None) -> Results:
@@ -35,22 +36,17 @@ class Runner:
         whole = [each for each in pipeline if each.step.needs_all_rows]
         if not whole:
             return self._run_on_views(pipeline, wanted, rows)
+        written = [name for each in whole for name in each.outputs]
         if not self.known:
-            written = [name for each in whole for name in each.outputs]
             context = {"coordinates": self.views.coordinates, "graphs": self.views.graphs}
             read = {name for each in whole for name in each.inputs} - {*written, *context}
             values = self._run_on_views(pipeline, sorted(read), None) | context
             kept = ["present", *(name for name in written if name != "walk")]
             self.known = dict(zip(kept, pipeline.run(values, kept), strict=True))
-        known = self.known if rows is None else {n: v[rows] for n, v in self.known.items()}
+        known = self.known | {"batch": self.batch}
+        if rows is not None:
+            known = {name: value[rows] for name, value in known.items()}
         return run_from(pipeline, known, wanted)
-
-    def block(self, rows: Array) -> Block:
-        """Some rows in memory, with the fitted views and features."""
-        views = copy(self.views)
-        views.graphs = None  # slow to cut, and not needed
-        views = views.in_memory(rows)
-        return self.alignment(Block(views.tables, views.present, None, None, None))
 
     def label(self, pipeline: Pipeline, wanted: Sequence[str]) -> Results:
         """As `run`, but on Dask the embedding, which is most of the results, stays there."""
@@ -83,13 +79,16 @@ class Runner:
             "batch" in names for names in (wanted, *(each.inputs for each in placed.pipeline))
         )
         views.batch = self.batch if is_read else None
-        views.coordinates = views.graphs = None
+        views.coordinates = views.graphs = views.adjust_for = None
+        covariates = self.covariates
         if rows is not None:
             views = views.in_memory(rows)
+            covariates = None if covariates is None else covariates[rows]
         function = partial(_run_on_block, placed, self.alignment)
         dense_width = sum(table.shape[1] for table in views.tables if not sparse.issparse(table))
         block_rows = preferred_block_rows(dense_width + 1)
-        return dict(zip(wanted, map_blocks(function, views, block_rows, examples), strict=True))
+        found = map_blocks(function, views, block_rows, examples, covariates)
+        return dict(zip(wanted, found, strict=True))
 
 
 def run_from(pipeline: Pipeline, values: Results, wanted: Sequence[str]) -> Results:
@@ -109,4 +108,5 @@ def run_from(pipeline: Pipeline, values: Results, wanted: Sequence[str]) -> Resu
 def _run_on_block(placed: PlacedPipeline, alignment: Alignment, block: Block) -> tuple[Array, ...]:
     block = alignment(block)
     inputs = dict(zip(view_inputs(len(block.tables)), block.tables, strict=True))
-    return placed(inputs | {"given": block.present, "batch": block.batch})
+    others = {"given": block.present, "batch": block.batch, "covariates": block.covariates}
+    return placed(inputs | others)

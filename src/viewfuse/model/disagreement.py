@@ -5,15 +5,11 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
-import numpy as np
-
 from viewfuse._linalg.dense import TINY, row_norms, scale_rows
-from viewfuse._linalg.products import gram, project
+from viewfuse._linalg.products import project
 from viewfuse._runtime.device import namespace
 from viewfuse._runtime.types import Array
 from viewfuse.pipeline import PortableStep
-from viewfuse.preprocess.joint import shared_axes
-from viewfuse.preprocess.weights import column_blocks
 
 NORM_TOLERANCE = 1.4  # tuned
 
@@ -49,17 +45,6 @@ class Disagreement(PortableStep):
         norms /= self.typical_norms + 1e-15
         in_others = (norms.sum(axis=1, keepdims=True) - norms) / (len(view_scores) - 1)
         return norms / (self.norm_tolerance * in_others.clip(1))
-
-
-def fit_disagreement(view_scores: Sequence[Array], weights: Array, k: int) -> Disagreement:
-    """For a method that has no joint PCA, but centred PC scores of its own for each view."""
-    widths = [scores.shape[1] for scores in view_scores]
-    blocks = column_blocks(widths, np.arange(len(widths)))
-    factors = np.repeat(np.sqrt(weights, dtype=np.float32), widths)
-    scatter = gram(np.hstack(view_scores)) * np.outer(factors, factors)
-    axes = factors[:, None] * shared_axes(scatter, blocks, 2 * k)
-    typical_norms = np.array([np.median(row_norms(scores)) for scores in view_scores])
-    return Disagreement(tuple(axes[block] for block in blocks), typical_norms, NORM_TOLERANCE)
 
 
 def _cosines(left: Array, right: Array) -> Array:

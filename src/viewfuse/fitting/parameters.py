@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from viewfuse._runtime.device import TORCH_DEVICES
+from viewfuse._runtime.types import Array
 from viewfuse.errors import InputError
 from viewfuse.preprocess.inspection import ViewSettings
 from viewfuse.preprocess.kinds import KINDS
@@ -98,6 +99,16 @@ def view_settings(
         per_view("placeholders", placeholders, names, decisions, "auto"),
     ]
     return list(map(ViewSettings, *by_parameter))
+
+
+def given_weights(view_weights: Any, names: Sequence[str]) -> Array | None:
+    """This parameter, checked, as weights that sum to 1."""
+    if view_weights is None:
+        return None
+    weights = np.array(per_view("view_weights", view_weights, names, number(0), 1))
+    if not weights.any():
+        raise InputError("view_weights are all 0. Give at least one view a positive weight.")
+    return np.asarray(weights / weights.sum())
 
 
 def as_seed(random_state: Any) -> int:

@@ -1,5 +1,6 @@
 """How far to smooth, and over which graphs. Candidates are judged on what they have not touched."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,17 @@ from viewfuse._linalg.products import gram, project, squared_norms
 from viewfuse._runtime.types import Array, Sparse, with_values
 from viewfuse.cluster.kmeans import group_means, kmeans
 from viewfuse.cluster.ridge import LeaveOneOutRidge
+from viewfuse.context.components import Components
 from viewfuse.data.hashing import scramble
-from viewfuse.graph.smoothing import mixed_walk
+from viewfuse.data.sampling import Sample, content_keys
+from viewfuse.graph.smoothing import RandomWalk, Smooth, mixed_walk
+from viewfuse.model.running import Runner
+from viewfuse.pipeline import Pipeline, stage
+from viewfuse.preprocess.joint import Concatenate
+from viewfuse.progress import log
+
+SPATIAL_NEIGHBOURS = 8  # a square grid's first ring; a hexagonal one gives its 6
+TIE_MARGIN = 0.05  # spots in pixels are a grid only to within rounding
 
 # These bound the cost.
 N_AXES = 24
@@ -32,13 +42,51 @@ class Smoothing(NamedTuple):
     n_steps: int
 
 
+class Smoothed(NamedTuple):
+    components: Components
+    runner: Runner  # it keeps the smoothed scores of all rows
+    graph_weights: Array
+    unsmoothed: Array | None  # the training rows' scores side by side; None if nothing changed
+
+
+def smooth(components: Components, runner: Runner, sample: Sample, seed: int) -> Smoothed:
+    """Neighbourhoods take all rows, so this passes over them."""
+    log.info("Forming neighbourhoods")
+    views = runner.views
+    n_spatial = int(views.coordinates is not None)
+    walking = RandomWalk(n_spatial * SPATIAL_NEIGHBOURS, TIE_MARGIN, np.ones(0))
+    graphs = walking.graphs(views.coordinates, runner.batch, views.graphs)
+    wanted = ["present", *components.names]
+    present, *tables = runner.run(Pipeline(components.stages), wanted).values()
+    is_whole = len(tables) == 1 and present.all()
+    joined = tables[0] if is_whole else Concatenate(sample.view_order)(present, *tables)
+    keys = content_keys(views, seed)
+    weights, n_steps = choose_smoothing(joined, graphs, n_spatial, keys, sample.rows, seed)
+    if not n_steps:
+        return Smoothed(components, runner, weights, None)
+
+    unsmoothed = joined[sample.rows]
+    del joined
+    walk = mixed_walk(graphs, weights)
+    names = [f"view{view}/smoothed" for view in range(len(tables))]
+    stages = [stage(replace(walking, weights=weights), ["coordinates", "batch", "graphs"], "walk")]
+    known = {"present": present}
+    for view, (source, name) in enumerate(zip(components.names, names, strict=True)):
+        step = Smooth(view, n_steps)
+        stages.append(stage(step, ["walk", "present", source], name))
+        known[name] = step(walk, present, tables.pop(0))
+    smoothed = [known[name][sample.rows] for name in names]
+    term = f"smoothing over a {n_steps}-step random walk"
+    changed = components.changed(smoothed, names, stages, term)
+    return Smoothed(changed, replace(runner, known=known), weights, unsmoothed)
+
+
 def choose_smoothing(
     scores: Array,
     graphs: list[Sparse],
     n_spatial: int,
     keys: Array,
     rows: Array,
-    k: int | None,
     seed: int,
 ) -> Smoothing:
     """`scores` and the graphs have all samples, and `rows` are random ones.
@@ -60,7 +108,7 @@ def choose_smoothing(
     unseen = graphs[:n_spatial] + [_links(g, keys, is_held_out=True) for g in graphs[n_spatial:]]
     trusted = [unseen[graph][rows] for graph in np.flatnonzero(is_trusted)]
     ridge = LeaveOneOutRidge(unsmoothed)
-    k = int(np.clip(k or USUAL_K, 2, len(rows)))
+    k = min(USUAL_K, len(rows))
 
     def merit(smoothed: Array) -> float:
         mean = smoothed[rows].mean(axis=0)

@@ -1,0 +1,1 @@
+"""What samples carry beside their features: batches, covariates and neighbourhoods."""

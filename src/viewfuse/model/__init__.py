@@ -1,0 +1,1 @@
+"""A fitted model, and the machinery that runs it on any rows."""
