@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from viewfuse.explanation.components import components as components
     from viewfuse.explanation.covariates import association as association
     from viewfuse.explanation.covariates import crosstab as crosstab
+    from viewfuse.explanation.descriptions import describe_samples as describe_samples
     from viewfuse.explanation.markers import markers as markers
+    from viewfuse.explanation.profiles import profiles as profiles
     from viewfuse.explanation.support import view_support as view_support
     from viewfuse.explanation.survival import survival as survival
     from viewfuse.io.annotations import read_covariates as read_covariates
@@ -60,10 +62,12 @@ _HOMES = {
     "compare": "selection.comparison",
     "components": "explanation.components",
     "crosstab": "explanation.covariates",
+    "describe_samples": "explanation.descriptions",
     "explain": "report.findings",
     "load": "persistence.model_file",
     "markers": "explanation.markers",
     "methods_text": "report.methods_text",
+    "profiles": "explanation.profiles",
     "read_covariates": "io.annotations",
     "read_views": "io.read",
     "resample": "selection.stability",

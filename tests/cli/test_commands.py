@@ -79,7 +79,7 @@ def test_a_search_on_labels_is_marked(run):
 
 
 def test_every_reading_option_is_a_flag(run):
-    options = set(inspect.signature(vf.read_views).parameters) - {"paths"}
+    options = set(inspect.signature(vf.read_views).parameters) - {"paths", "like"}
     assert set(Reading().keywords()) == options
     assert Reading().keywords()["transpose"] is Reading().keywords()["header"] is None
     pd.read_csv("rna.csv", index_col=0).T.to_csv("turned.csv")

@@ -109,8 +109,11 @@ def test_categories_are_one_hot_encoded_in_place():
         ([0, 0, 0, "a", "b"], "row '3', column 'x' holds 'a'"),
         (["5 mg", "6 mg"], "no units"),
         ([1, np.inf], "row '1', column 'x' holds an infinite"),
-        ([f"note {letter}" for letter in "abcdefghijklmno"], "free text"),
-        (pd.to_datetime(["2020-01-01", "2020-01-01"]), "dates"),
+        (
+            [f"note {letter}" for letter in "abcdefghijklmno"],
+            "No column is left.*IDs or names: 'x'",
+        ),
+        (["01/02/2020", "03/04/2020"], "day/month or month/day"),
     ],
 )
 def test_faulty_columns_are_named(values, message):

@@ -132,7 +132,7 @@ def test_very_long_names_survive(write):
         ("id,x\na,1\nb,2\na,3\n", "'a' occurs 2 times in table.csv"),
         ("id,x\na,1\n,2\n", "row 3 has values but no ID"),
         ("id\tx\na\t1,234\nb\t2,500\n", "may mark decimals or thousands"),
-        ('id,x\na,"1,234.5"\nb,"2,500.5"\n', "thousands separators"),
+        ('id,x\na,"1,234.5"\nb,"2,50.5"\n', "thousands separators"),
         ("x,y\n1.5,2,3\n4.5,5,6\n", "2 names for 3 columns"),
         ("x\n1,5\n2,5\n", "decimal commas"),
         ('id,x,y\na,1,"2\nb,2,3\nc,3,4\n', "row 2 opens a quote"),

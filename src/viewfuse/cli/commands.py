@@ -117,7 +117,7 @@ def cluster(
         inputs = (
             files + reading.paths() + [path for path in (clinical.covariates, outcomes) if path]
         )
-        if outcomes and outcomes.suffix.lower() not in (".h5ad", ".h5mu"):
+        if outcomes and outcomes.suffix.lower() not in (".h5ad", ".h5mu", ".zarr"):
             files = current.without(files, outcomes)
         source, copies = _annotated_source(files) if annotate else (None, [])
         check_output(output, [*result_files(report), *copies], overwrite, inputs)
@@ -174,7 +174,7 @@ def predict(
         inputs = [model, *files, *reading.paths()]
         check_output(output, [*PREDICTION_FILES, *copies], overwrite, inputs)
         fitted = vf.load(model).set_params(device=machine.device, rescale=rescale)
-        views = current.read(files, reading)
+        views = current.read(files, reading, like=fitted)
         summary = vf.write_predictions(fitted, views, output, overwrite=overwrite, annotate=source)
     from viewfuse.cli import display
 

@@ -13,9 +13,11 @@ from viewfuse.report.wording import Summary, counted, listed, printable
 
 MAX_ROWS = 30
 MAX_OVERLAPS = 8
+MAX_CELL = 400  # in characters
 PIPE_WIDTH = 200
 _HEADINGS = {**wording.MEASURES, "size": "Samples", "p_value": "p", "hazard_ratio": "Hazard ratio"}
 _HEADINGS |= {"p_adjusted": "Adjusted p", "interval": "95% interval"}
+_HEADINGS |= {"profile": "Against the other samples"}
 _FORMS = {"size": ",", "events": ",", "cluster": "", "share": ".1%", "p_value": ".2g"}
 _FORMS |= {"p_adjusted": ".2g", "hazard_ratio": ".3g"}
 _FORMS |= dict.fromkeys([*wording.MEASURES, "score"], ".3f")
@@ -32,7 +34,7 @@ def input_lines(described: Summary) -> Iterator[str]:
     if described["n_complete"] < described["n_samples"]:
         yield "Overlap:"
         for group in described["overlap"][:MAX_OVERLAPS]:
-            yield f"  {group['n_samples']:,} in {listed(group['views'])}"
+            yield f"  {group['n_samples']:,} in {listed(group['views'] or ['no view'])}"
         if others := described["overlap"][MAX_OVERLAPS:]:
             yield f"  {sum(group['n_samples'] for group in others):,} in other combinations"
     elif len(views) > 1:
@@ -42,8 +44,9 @@ def input_lines(described: Summary) -> Iterator[str]:
 
 def show_result(summary: Summary) -> None:
     line(wording.headline(summary), "bold")
-    line(wording.how_many(summary))
-    for sentence in wording.context(summary) + wording.associations(summary):
+    table(summary["clusters"], "cluster", "size", "share", "confidence", "stability", "profile")
+    line("\n" + wording.how_many(summary))
+    for sentence in wording.findings(summary):
         line(sentence)
     if summary["resampling"]:
         line(wording.resampled(summary))
@@ -54,8 +57,6 @@ def show_result(summary: Summary) -> None:
     if search := summary["search"]:
         best = ", ".join(f"{name}={value}" for name, value in search["best_params"].items())
         line(f"Best of {len(search['settings'])} settings: {best}")
-    clusters = [row | {"markers": _first_markers(row)} for row in summary["clusters"]]
-    table(clusters, "cluster", "size", "share", "confidence", "stability", "markers")
     table(summary["views"], "view", "weight", "support", "preparation")
     links = [row | {"test": row["test"] or row["measure"]} for row in summary["covariates"] or ()]
     table(links, "covariate", "strength", "p_value", "p_adjusted", "test")
@@ -87,6 +88,8 @@ def show_prediction(summary: Summary) -> None:
         f"Novel, or unlike the fitted samples: {summary['n_novel']:,} ({share:.0%}). "
         "Up to 5% are so by chance."
     )
+    for sentence in wording.unassigned(summary):
+        line(sentence)
     occupied = [row for row in summary["clusters"] if row["size"]]
     table(occupied, "cluster", "size", "share", "confidence")
     show_scores(summary)
@@ -132,15 +135,9 @@ def table(rows: Rows, *columns: str) -> None:
         line(f"and {len(rows) - MAX_ROWS} more")
 
 
-def _first_markers(cluster: dict[str, Any]) -> str:
-    by_view = list(cluster["top_markers"].values())[:3]
-    each = 3 // max(len(by_view), 1)
-    return ", ".join(printable(name, 24) for names in by_view for name in names[:each])
-
-
 def _cell(column: str, value: Any) -> str:
     if isinstance(value, str):
-        return printable(value, 200 if column == "preparation" else 90)
+        return printable(value, MAX_CELL)
     return "-" if value is None or value != value else format(value, _FORMS.get(column, ".2f"))
 
 

@@ -96,6 +96,13 @@ class Reading:
     layer: Annotated[Names, text("NAMES", "Read a layer in place of X: rna:counts.")] = None
     obsm: Annotated[Names, text("NAMES", "Add entries of obsm as views.")] = None
     prefixes: Annotated[Names, text("NAMES", "Split a table by column prefix: rna_,prot_.")] = None
+    groups: Annotated[
+        Names, text("VIEW=NAMES", "Make a view of these columns; * is a wildcard.", "--group")
+    ] = None
+    text_columns: Annotated[Names, text("NAMES", "Columns of free text.", "--text")] = None
+    embed: Annotated[
+        str | None, text("MODEL", "Add a sentence embedding of text: a model's name or folder.")
+    ] = None
     exclude: Annotated[Names, text("NAMES", "Columns or rows to leave out.")] = None
     include: Annotated[Names, text("NAMES", "Columns or rows to keep against a guess.")] = None
     id_column: Annotated[str | None, text("NAME", "Sample IDs: a name, number or none.")] = None
@@ -117,6 +124,7 @@ class Reading:
     def keywords(self) -> dict[str, Any]:
         """Keywords for `read_views`."""
         given = {k: names_in(v) if isinstance(v, list) else v for k, v in vars(self).items()}
+        given["text"], given["groups"] = given.pop("text_columns"), _groups(self.groups)
         if some := given.pop("transpose_only"):
             if self.transpose is not None:
                 raise InputError("Give either --transpose-only or --[no-]transpose, not both.")
@@ -168,6 +176,16 @@ def _by_view(flag: str, values: Names, views: "Views") -> dict[str, Any]:
     items = names_in(values)
     for_all = {name: item for item in items if "=" not in item for name in views.names}
     return for_all | pairs(flag, [item for item in items if "=" in item])
+
+
+def _groups(values: Names) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for value in values or ():
+        view, _, columns = value.partition("=")
+        if not view or not columns:
+            raise InputError(f"--group is {value!r}. Give it as VIEW=COLUMN,COLUMN.")
+        groups.setdefault(view, []).extend(names_in([columns]))
+    return groups
 
 
 def names_in(values: Names) -> list[str]:

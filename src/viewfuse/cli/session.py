@@ -53,7 +53,7 @@ class Session(logging.Handler):
         if not self.machine.quiet:
             self.say(line)
 
-    def read(self, files: list[Path], reading: Reading) -> "Views":
+    def read(self, files: list[Path], reading: Reading, like: Any = None) -> "Views":
         """Read the files, and say what they hold before the work begins."""
         from viewfuse.cli.display import input_lines
         from viewfuse.io.read import read_views
@@ -64,7 +64,7 @@ class Session(logging.Handler):
         if reading.lazy and self.machine.threads:
             limit = import_extra("dask.config", "dask").set(num_workers=self.machine.threads)
             self.stack.enter_context(limit)
-        views = read_views(*files, **keywords)
+        views = read_views(*files, like=like, **keywords)
         for line in input_lines(describe_views(views)):
             self.note(line)
         return views

@@ -35,6 +35,8 @@ def as_table(table: Table, name: str) -> Table:
     except ValueError as error:
         lines = str(error).splitlines()  # the lines between the first and last print the data
         reason = " ".join(dict.fromkeys([lines[0], lines[-1]]))
+        if hasattr(table, "columns"):
+            reason += ". To encode its columns, give the frame to `read_views` or to the estimator."
         raise InputError(f"View {name!r} is not a table of numbers: {reason}") from error
     return _canonical(table)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +21,9 @@ from viewfuse.data.interchange import as_pandas, is_pandas_frame
 from viewfuse.data.sparsity import is_mostly_zero
 from viewfuse.data.survey import Survey, survey
 from viewfuse.errors import InputError
+
+if TYPE_CHECKING:
+    from viewfuse.data.columns.encoding import Encoding
 
 LIKELY_SAMPLE = 16_384  # that of the default method, kept in case it is fitted next
 GLANCED_ROWS = 64  # enough to choose a storage, which never changes a result
@@ -62,6 +65,9 @@ class Views:
     graphs : tuple of sparse arrays, or None
     present : (n_samples, n_views) array of bool
     notes : tuple of str
+    encodings, cells : tuples with one entry for each view
+        For a view that was made from the columns of an ordinary table: how, and that table as a
+        DataFrame. None for the others.
 
     Notes
     -----
@@ -102,6 +108,8 @@ class Views:
         tables = [as_pandas(table) for table in tables]
         _check_row_order(tables, self.names)
         self.tables = tuple(map(as_table, tables, self.names))
+        self.encodings: tuple[Encoding | None, ...] = (None,) * len(tables)
+        self.cells: tuple[Any, ...] = (None,) * len(tables)
         self._check_row_counts()
 
         self.ids = None if ids is None else _as_text(ids)
@@ -217,6 +225,15 @@ class Views:
         chosen.tables = tuple(self.tables[v] for v in positions)
         chosen.features = tuple(self.features[v] for v in positions)
         chosen.present = self.present[:, positions]
+        chosen.encodings = tuple(self.encodings[v] for v in positions)
+        # A model would make the other views again from their columns.
+        unused = _columns_of(self.encodings) - _columns_of(chosen.encodings)
+        chosen.cells = tuple(
+            None
+            if (cells := self.cells[v]) is None
+            else cells.drop(columns=unused, errors="ignore")
+            for v in positions
+        )
         return chosen
 
     def __repr__(self) -> str:
@@ -234,6 +251,7 @@ class Views:
     def _with_rows(self, rows: Array | slice, tables: Sequence[Table]) -> "Views":
         chosen = self._copy()
         chosen.tables = tuple(tables)
+        chosen.cells = tuple(None if cells is None else cells.iloc[rows] for cells in self.cells)
         for name in ("present", "ids", "truth", "batch", "coordinates"):
             if (values := getattr(self, name)) is not None:
                 setattr(chosen, name, values[rows])
@@ -277,6 +295,10 @@ def _read_rows(table: Table, rows: Array) -> Table:
     return take_rows(table, rows)
 
 
+def _columns_of(encodings: Sequence["Encoding | None"]) -> set[str]:
+    return {column for encoding in encodings if encoding for column in encoding.columns}
+
+
 def _as_text(values: Any) -> Array:
     # Python strings: a fixed-width array would pad every name to the longest.
     return np.array([str(value) for value in values], dtype=object)
@@ -285,7 +307,7 @@ def _as_text(values: Any) -> Array:
 def _column_names(table: Any) -> Array | None:
     if not is_pandas_frame(table):
         return None
-    from viewfuse.data.frames import only_counts, texts
+    from viewfuse.data.columns.parsing import only_counts, texts
 
     return None if only_counts(table.columns) else texts(table.columns)
 

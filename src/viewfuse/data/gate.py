@@ -15,19 +15,29 @@ from viewfuse.data.annotated import (
     mudata_parts,
     without_controls,
 )
+from viewfuse.data.columns.choices import Choices
 from viewfuse.data.container import Views, default_names
 from viewfuse.data.interchange import as_pandas, is_frame, is_pandas_frame
-from viewfuse.data.join import Part, join
+from viewfuse.data.join import Part, join, with_unique_names
+
+_NO_CHOICES = Choices()
 
 
-def as_views(X: Any) -> Views:
+def as_views(X: Any, choices: Choices = _NO_CHOICES) -> Views:
     """Accept a `Views`, a MuData, a list or dict of tables, or a single table.
 
-    A table is an array, a sparse matrix, a data frame of any library, or an AnnData. Tables with
-    sample IDs are joined on them. A MuData or AnnData keeps the order of its `obs_names`.
+    A table is an array, a sparse matrix, a data frame of any library, an AnnData, or a list of
+    texts. Tables with sample IDs are joined on them. A MuData or AnnData keeps the order of its
+    `obs_names`.
     """
     if isinstance(X, Views):
-        return X
+        if not choices.fitted or all(
+            e is None or e in choices.fitted.values() for e in X.encodings
+        ):
+            return X
+        from viewfuse.data.columns.again import encoded_again
+
+        return encoded_again(X, choices)
     notes: list[str] = []
     if is_mudata(X):
         parts, order = mudata_parts(X, notes)
@@ -40,22 +50,38 @@ def as_views(X: Any) -> Views:
     else:
         tables = X if isinstance(X, list | tuple) and not _is_list_of_rows(X) else [X]
         named = list(zip(default_names(len(tables)), tables, strict=True))
-    parts = [_as_part(as_pandas(table), name, notes) for name, table in named]
-    return join(parts, notes)
+    is_alone = len(named) == 1
+    parts = [
+        part for name, table in named for part in _as_parts(table, name, notes, choices, is_alone)
+    ]
+    return join(with_unique_names(parts), notes)
 
 
-def _as_part(table: Any, name: str, notes: list[str]) -> Part:
+def _as_parts(
+    table: Any, name: str, notes: list[str], choices: Choices, is_alone: bool
+) -> list[Part]:
+    table = as_pandas(table)
     if is_anndata(table):
-        return anndata_part(table, name)
-    if is_pandas_frame(table):
-        from viewfuse.data.frames import frame_part
+        return [anndata_part(table, name)]
+    if _are_texts(table):
+        from viewfuse.data.frames import text_parts
 
-        return frame_part(table, name, notes)
+        return text_parts(table, name, notes, choices)
+    if is_pandas_frame(table):
+        from viewfuse.data.frames import frame_parts
+
+        return frame_parts(table, name, notes, choices, is_alone)
     if is_dask(table) and hasattr(table, "columns"):
         from viewfuse.data.frames import dask_frame_part
 
-        return dask_frame_part(table, name, notes)
-    return Part(name, f"view {name!r}", table)
+        return [dask_frame_part(table, name, notes)]
+    return [Part(name, f"view {name!r}", table)]
+
+
+def _are_texts(items: Any) -> bool:
+    """Whether it is a list, a Series or a vector of strings, of which some may be missing."""
+    is_vector = isinstance(items, list | tuple) or len(getattr(items, "shape", ())) == 1
+    return is_vector and not is_dask(items) and any(isinstance(item, str) for item in items)
 
 
 def _is_list_of_rows(items: list[Any] | tuple[Any, ...]) -> bool:

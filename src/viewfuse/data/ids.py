@@ -1,6 +1,7 @@
 """Sample IDs: which column of a table holds them, and which part of them to join on."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, takewhile
@@ -9,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from viewfuse._runtime.types import Array
+from viewfuse.data.columns.dates import is_date
+from viewfuse.data.columns.words import is_prose, is_text
 from viewfuse.data.values import as_text, is_fraction, is_word
 from viewfuse.errors import InputError
 
@@ -33,6 +36,11 @@ FEATURE_HEADING = re.compile(
 )
 ROW_NUMBER_HEADING = re.compile(r"|unnamed: [\d.]+|index|level_0|\.\.\.1", re.IGNORECASE)
 _ID_HEADING = re.compile(r"(?i:.*[\W_]id|[eiprs]id|geneid|uuid|mrn)|.*[a-z]I[Dd]")
+_KEY_HEADING = re.compile(
+    r"(account|client|customer|employee|invoice|member|order|phone|record|row|serial|ticket|user)"
+    r"[\W_]*(id|number|num|no\.?|#)|(zip|post|postal)[\W_]*code|zip",
+    re.IGNORECASE,
+)
 _NAME_HEADING = re.compile(r"name|row[\W_]?names?", re.IGNORECASE)
 _QUANTITY_HEADING = re.compile(rf"({_SAMPLE})s|(.*[\W_])?({_FEATURE})s?", re.IGNORECASE)
 _MEASURE = re.compile(r"\W?\d[\d\s]*([.,]\d+)+\s*[^\d\s]*|\W?\d+(\s+[^\d\s]+|%)")
@@ -66,6 +74,10 @@ class _Column:
         are_measures = all(map(_MEASURE.fullmatch, words))
         return is_padded or (2 * len(words) > len(self.values) and not are_measures)
 
+    def is_feature(self) -> bool:
+        """Whether it holds dates or phrases. Only as a table's first column may these name rows."""
+        return all(map(is_date, self.cells)) or is_text(self.cells)
+
     def may_be_ids(self) -> bool:
         if self.is_headed(_QUANTITY_HEADING):  # "cases" and "protein" may be amounts
             return self.is_text()
@@ -78,6 +90,24 @@ class _Column:
         if not self.is_headed(ROW_NUMBER_HEADING) or not self.cells:
             return False
         return all(map(str.isdecimal, self.cells)) and not self.is_text()
+
+
+def is_id_heading(heading: str) -> bool:
+    column = _Column(heading, np.array([]))
+    is_id = column.is_headed(SAMPLE_HEADING, _ID_HEADING, _KEY_HEADING)
+    return is_id and not column.is_headed(_QUANTITY_HEADING)
+
+
+def repeat_by_design(ids: Array, heading: str) -> bool:
+    """Whether a column that was taken for IDs names groups of rows, such as nests or visits.
+
+    In a column that is headed as IDs, a few repeats are slips, which the user must hear of.
+    """
+    n_repeated = sum(count > 1 for count in Counter(ids).values())
+    is_headed = is_id_heading(heading) or any(
+        pattern.fullmatch(heading) for pattern in (ROW_NUMBER_HEADING, FEATURE_HEADING)
+    )
+    return n_repeated >= (MIN_DISTINCT if is_headed else 1)
 
 
 def find_id_column(
@@ -113,13 +143,15 @@ def _likeliest(columns: dict[int, _Column], is_optional: bool) -> int | None:
     # IDs that repeat are still IDs: the join then names the repeat.
     if is_first_headed and not (is_optional and first.is_category()):
         return first_at
-    if not is_optional and first.is_text() and not first.is_category():
+    is_content = is_prose(first.cells) or (len(columns) == 1 and is_text(first.cells))
+    if not is_optional and first.is_text() and not first.is_category() and not is_content:
         return first_at
     if len(first.values) < MIN_DISTINCT or len(columns) == 1:
         return None
     for at, column in columns.items():
         is_headed = column.is_headed(_ID_HEADING) and column.may_be_ids()
-        if column.heading is not None and column.is_distinct() and (is_headed or column.is_text()):
+        are_names = column.is_text() and not column.is_feature()
+        if column.heading is not None and column.is_distinct() and (is_headed or are_names):
             return at
     return None
 

@@ -6,15 +6,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, combinations
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from viewfuse._runtime.chunks import is_dask
 from viewfuse._runtime.types import Array, Table, float_type
-from viewfuse.data.checks import as_table
+from viewfuse.data.checks import as_table, sample_name
 from viewfuse.data.container import Views
 from viewfuse.errors import InputError
+
+if TYPE_CHECKING:
+    from viewfuse.data.columns.encoding import Encoding
 
 IDS_TO_RESPELL = 5000
 CHANCE = 0.05  # the share of its barcodes that a run may have in common with another
@@ -31,6 +35,8 @@ class Part:
     ids: Array | None = None
     features: Array | None = None
     present: Array | None = None  # False for the rows that a file marks as absent
+    encoding: "Encoding | None" = None  # if it was made from the columns of an ordinary table
+    cells: Any = None  # that table, as a DataFrame
 
     def columns(self, keep: Array, name: str) -> "Part":
         """A part of that name with the features that the mask keeps."""
@@ -39,7 +45,9 @@ class Part:
             return replace(self, name=name)
         chosen = slice(at[0], at[-1] + 1) if len(at) and at[-1] - at[0] < len(at) else at
         features = None if self.features is None else self.features[chosen]
-        return replace(self, name=name, table=self.table[:, chosen], features=features)
+        encoding = self.encoding and self.encoding.of_features(keep)
+        table = self.table[:, chosen]
+        return replace(self, name=name, table=table, features=features, encoding=encoding)
 
 
 def join(parts: Sequence[Part], notes: Sequence[str] = (), order: Array | None = None) -> Views:
@@ -54,6 +62,7 @@ def join(parts: Sequence[Part], notes: Sequence[str] = (), order: Array | None =
         check_unique(own, source)
     ids = order if order is not None else with_ids[0][1] if with_ids else None
     tables = [part.table for part in parts]
+    cells = [None if p.cells is None else p.cells.reset_index(drop=True) for p in parts]
     masks = [np.ones(p.table.shape[0], bool) if p.present is None else p.present for p in parts]
     if ids is not None and not all(np.array_equal(own, ids) for _, own in with_ids):
         if order is None:
@@ -64,6 +73,7 @@ def join(parts: Sequence[Part], notes: Sequence[str] = (), order: Array | None =
             raise _lacks_ids(bare[0], with_ids[0][0])
         rows = [positions(own, ids) for _, own in with_ids]
         tables = [reordered(table, at) for table, at in zip(tables, rows, strict=True)]
+        cells = [c if c is None else c.reindex(at) for c, at in zip(cells, rows, strict=True)]
         masks = [(at >= 0) & mask[at] for mask, at in zip(masks, rows, strict=True)]
     elif with_ids:
         for part in (part for part in parts if part.ids is None):
@@ -72,7 +82,7 @@ def join(parts: Sequence[Part], notes: Sequence[str] = (), order: Array | None =
                 raise _lacks_ids(part, with_ids[0][0])
             notes.append(f"{part.source} has no IDs; its rows follow those of {with_ids[0][0]}.")
     is_rectangular = len(set(map(len, masks))) == 1  # if not, `Views` explains it
-    return Views(
+    views = Views(
         tables,
         names=[part.name for part in parts],
         ids=ids,
@@ -80,6 +90,23 @@ def join(parts: Sequence[Part], notes: Sequence[str] = (), order: Array | None =
         present=np.column_stack(masks) if is_rectangular else None,
         notes=notes,
     )
+    views.encodings, views.cells = tuple(part.encoding for part in parts), tuple(cells)
+    if not views.is_lazy and (is_empty := ~views.present.any(axis=1)).any():
+        first = sample_name(ids, int(is_empty.argmax()))
+        views.notes += (
+            f"Samples without a value or a known word in any view get the label -1: "
+            f"{is_empty.sum():,} in all, such as {first}.",
+        )
+    return views
+
+
+def with_unique_names(parts: list[Part]) -> list[Part]:
+    """Views that are named after a column or a group, and alike, get their table's name too."""
+    counts = Counter(part.name for part in parts)
+    for part in parts:
+        if counts[part.name] > 1 and part.encoding and part.encoding.table != part.name:
+            part.name = f"{part.encoding.table}:{part.name}"
+    return parts
 
 
 def positions(own: Array, wanted: Array) -> Array:

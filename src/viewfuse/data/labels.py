@@ -17,5 +17,9 @@ def as_labels_of(labels: ArrayLike, n_samples: int) -> Array:
 
 
 def numbered(labels: ArrayLike, n_samples: int) -> tuple[Array, Array]:
-    """The distinct labels, and each sample's position among them."""
-    return np.unique(as_labels_of(labels, n_samples), return_inverse=True)
+    """The distinct labels, and each sample's position among them. -1 is no label, and stays."""
+    labels = as_labels_of(labels, n_samples)
+    has_cluster = labels != -1 if labels.dtype.kind in "if" else np.ones(n_samples, bool)
+    numbers = np.full(n_samples, -1)
+    clusters, numbers[has_cluster] = np.unique(labels[has_cluster], return_inverse=True)
+    return clusters, numbers

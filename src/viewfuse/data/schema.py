@@ -4,13 +4,15 @@ import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from viewfuse._runtime.types import Array, Table
-from viewfuse.data import Views
+from viewfuse.data import Views, as_views
 from viewfuse.data.blocks import Block
+from viewfuse.data.columns.choices import Choices
 from viewfuse.data.container import default_names
 from viewfuse.data.values import plain_spelling
 from viewfuse.errors import InputError
@@ -61,12 +63,35 @@ class Schema:
     names: tuple[str, ...]
     widths: tuple[int, ...]
     features: tuple[tuple[str, ...] | None, ...]
+    encodings: tuple[dict[str, Any] | None, ...] = ()  # descriptions, if any view has an encoding
 
     @classmethod
     def of(cls, views: Views, is_pairwise: bool) -> "Schema":
         """The column names of a kernel are sample IDs, which a model must not keep."""
         features = tuple(None if f is None or is_pairwise else tuple(f) for f in views.features)
-        return cls(views.names, tuple(table.shape[1] for table in views.tables), features)
+        widths = tuple(table.shape[1] for table in views.tables)
+        encodings = tuple(each.description() if each else None for each in views.encodings)
+        return cls(views.names, widths, features, encodings if any(encodings) else ())
+
+    def read(self, X: Any) -> Views:
+        """New samples as views, with their columns and their text encoded as the fitted were."""
+        if isinstance(X, Views) and not any(X.encodings):
+            return X
+        return as_views(X, self.choices())
+
+    def choices(self) -> Choices:
+        """How to read new samples, among which a fitted column may happen to be constant."""
+        fitted: dict[str, Any] = dict.fromkeys(self.names)
+        if self.encodings:
+            from viewfuse.data.columns.encoding import Encoding
+
+            described = zip(self.names, self.encodings, strict=True)
+            fitted |= {name: Encoding.from_description(each) for name, each in described if each}
+        plain = (
+            own for name, own in zip(self.names, self.features, strict=True) if not fitted[name]
+        )
+        columns = {feature.partition("=")[0] for own in plain for feature in own or ()}
+        return Choices(include=columns, fitted=fitted)
 
     def identity(self) -> Alignment:
         """For the data that the model was fitted on."""

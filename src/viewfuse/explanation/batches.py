@@ -44,7 +44,7 @@ def check_batches(model: MultiViewClustering, views: Views) -> BatchCheck | None
 
     def counts(batch: Array, labels: Array) -> pd.DataFrame:
         table = np.zeros((len(names), model.n_clusters_), int)
-        np.add.at(table, (batch, labels), 1)
+        np.add.at(table, (batch[labels >= 0], labels[labels >= 0]), 1)
         return pd.DataFrame(table, pd.Index(names, name="batch")).rename_axis(columns="cluster")
 
     before, after = counts(codes[rows], uncorrected), counts(codes, model.labels_)

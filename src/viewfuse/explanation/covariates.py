@@ -9,7 +9,7 @@ from scipy import stats
 
 from viewfuse._runtime.types import Array
 from viewfuse.data import Views
-from viewfuse.data.frames import texts
+from viewfuse.data.columns.parsing import texts
 from viewfuse.data.join import check_related, check_unique
 from viewfuse.data.labels import numbered
 from viewfuse.errors import InputError
@@ -18,7 +18,7 @@ from viewfuse.explanation.independence import Link, categorical_link, numeric_li
 from viewfuse.explanation.log_rank import LOG_RANK, LogRank, log_rank
 from viewfuse.explanation.outcomes import Outcome
 from viewfuse.explanation.survival import MAX_CLUSTERS, Survival
-from viewfuse.explanation.variables import is_continuous, level_name, with_missing
+from viewfuse.explanation.variables import as_frame, is_continuous, level_name, with_missing
 from viewfuse.metrics import contingency
 
 MAX_LEVELS = 10_000  # bounds the size of the contingency table
@@ -56,7 +56,7 @@ def association(labels: ArrayLike, covariates: Any) -> pd.DataFrame:
     0      site       1.0
     1       sex       0.0
     """
-    return link_table(labels, sort_columns(pd.DataFrame(covariates)))
+    return link_table(labels, sort_columns(as_frame(covariates)))
 
 
 def link_table(
@@ -69,9 +69,10 @@ def link_table(
         known = tested[1] if tested and tested[0].is_same(outcome) else None
         *times, event = map(str, outcome.columns)
         name = f"{'/'.join(times)} and {event}"
-        rows.append((name, *_survival_link(outcome, clusters, known), outcome.is_complete.sum()))
+        n_samples = (outcome.is_complete & (clusters >= 0)).sum()
+        rows.append((name, *_survival_link(outcome, clusters, known), n_samples))
     for name, column in with_missing(clinical.ordinary).items():
-        has_value = column.notna().to_numpy()
+        has_value = column.notna().to_numpy() & (clusters >= 0)
         rows.append((str(name), *_link(column[has_value], clusters[has_value]), has_value.sum()))
     table = pd.DataFrame(rows, columns=["covariate", *Link._fields, "n_samples"])
     p_values = table["p_value"].dropna().astype(float)
@@ -100,12 +101,13 @@ def crosstab(labels: ArrayLike, covariates: Any) -> pd.DataFrame:
     >>> crosstab([0, 0, 1, 1], {"stage": ["I", "I", "I", "II"]}).to_numpy().tolist()
     [[2.0, 1.0], [0.0, 1.0]]
     """
-    return tabulate(labels, sort_columns(pd.DataFrame(covariates)).ordinary)
+    return tabulate(labels, sort_columns(as_frame(covariates)).ordinary)
 
 
 def tabulate(labels: ArrayLike, ordinary: pd.DataFrame) -> pd.DataFrame:
     frame = with_missing(ordinary).reset_index(drop=True)
     names, clusters = numbered(labels, len(frame))
+    frame, clusters = frame[clusters >= 0], clusters[clusters >= 0]
     rows: dict[tuple[str, str], Array] = {}
     for name, column in frame.select_dtypes(exclude=["datetime", "datetimetz"]).items():
         by_cluster = column.groupby(clusters)
@@ -128,7 +130,7 @@ def _survival_link(outcome: Outcome, clusters: Array, known: Survival | None) ->
     """Its strength is the root of Cox and Snell's R^2, less what chance would give."""
     if clusters.max() >= MAX_CLUSTERS:
         return Link("none: too many clusters")
-    rows = outcome.is_complete
+    rows = outcome.is_complete & (clusters >= 0)
     found: Survival | LogRank
     found = known or log_rank(clusters[rows], outcome.times[rows], outcome.events[rows])
     if found.test is None:
@@ -151,7 +153,7 @@ def _link(values: pd.Series, clusters: Array) -> Link:
 
 def matched(covariates: Any, views: Views) -> pd.DataFrame:
     """A row for each sample: by ID if both sides have them, and else by position."""
-    frame = pd.DataFrame(covariates)
+    frame = as_frame(covariates)
     if views.ids is None or isinstance(frame.index, pd.RangeIndex):
         if len(frame) != len(views):
             raise InputError(

@@ -14,6 +14,7 @@ from viewfuse.data import Views, as_views
 from viewfuse.data.context import batch_codes
 from viewfuse.data.labels import numbered
 from viewfuse.errors import InputError
+from viewfuse.explanation.embeddings import embedding_columns
 from viewfuse.explanation.moments import Sums, cluster_sums
 from viewfuse.fitting.parameters import view_settings, whole
 from viewfuse.preprocess.inspection import ViewSettings
@@ -44,13 +45,13 @@ def markers(
     Counts are first brought to one total for each sample and logged, and skewed values are logged.
     Missing values and absent views are left out. A `batch` that the views carry is regressed out.
     A feature must be measured in, and raised features above 0 in, a tenth of the cluster's samples
-    and at least five.
+    and at least five. The dimensions of an embedding are never markers.
 
     Parameters
     ----------
     X : Views, or any input of `fit`
     labels : (n_samples,) array
-        Clusters of any type.
+        Clusters of any type. Samples with the label -1 are left out.
     top : int, default 10
         The most features to list in each direction.
     within : (n_samples,) array, optional
@@ -82,6 +83,8 @@ def markers(
     whole(1).check("top", top)
     views = as_views(X)
     clusters, numbers = numbered(labels, len(views))
+    if not len(clusters):
+        raise InputError("Every label is -1, so there is no cluster to describe.")
     parents = _parents(numbers, within)
     _, batch = batch_codes(views.batch, views.ids, len(views))
     with claim_cores():
@@ -102,6 +105,7 @@ def _parents(numbers: Array, within: ArrayLike | None) -> Array:
     parents = np.zeros(numbers.max() + 1, int)
     if within is not None:
         _, coarse = numbered(within, len(numbers))
+        numbers, coarse = numbers[numbers >= 0], coarse[numbers >= 0] + 1  # -1 is a group too
         parents[numbers] = coarse
         if (parents[numbers] != coarse).any():
             raise InputError(
@@ -143,11 +147,11 @@ def _view_markers(
     log.info("Finding markers in %s", views.names[view])
     k = len(parents)
     scale = fit_readable_scale(views, view, settings)
-    groups = np.where(views.present[:, view], numbers, k)
+    has_view = views.present[:, view] & (numbers >= 0)
+    groups = np.where(has_view, numbers, k)
     inside, offsets, units = cluster_sums(views.tables[view], groups, k, scale)
     if batch.any():
         n_batches = batch.max() + 1
-        has_view = views.present[:, view]
         by_batch = cluster_sums(
             views.tables[view], np.where(has_view, batch, n_batches), n_batches, scale
         )[0]
@@ -165,7 +169,7 @@ def _view_markers(
     means = [each.mean() * units + offsets for each in (inside, outside)]
     seen = _are_enough(inside.nonzero, sizes), _are_enough(outside.nonzero, other_sizes)
     is_measured &= np.where(np.abs(means[0]) > np.abs(means[1]), *seen) & (deviation > 0)
-    is_clear = is_measured & _beats_chance(inside, outside)
+    is_clear = is_measured & _beats_chance(inside, outside) & ~embedding_columns(views, view)
     effects = np.divide(difference, deviation, out=np.zeros_like(deviation), where=is_clear)
 
     by_direction = [largest(sign * effects, min(top, effects.shape[1])) for sign in (1, -1)]

@@ -64,7 +64,7 @@ def view_support(
 
     def support(view: int) -> float:
         log.info("Scoring the clusters in %s alone", views.names[view])
-        rows = random_rows(views, size, among=views.present[:, view])
+        rows = random_rows(views, size, among=views.present[:, view] & (numbers >= 0))
         drawn, members = np.unique(numbers[rows], return_inverse=True)
         if len(drawn) < 2:
             return 0.0

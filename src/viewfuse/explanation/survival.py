@@ -15,7 +15,7 @@ from viewfuse.errors import InputError, quoted
 from viewfuse.explanation.cox import Z_95, Cox
 from viewfuse.explanation.log_rank import are_large, log_rank
 from viewfuse.explanation.outcomes import Outcome, outcome_of_arrays
-from viewfuse.explanation.variables import level_name, with_missing
+from viewfuse.explanation.variables import as_frame, level_name, with_missing
 
 MEDIAN = 0.5 + 1e-9  # a curve that stops at exactly one half has reached its median
 MAX_CLUSTERS = 200  # bounds the cost
@@ -150,7 +150,7 @@ def compare_survival(
         raise InputError(f"There are {len(names)} clusters. Compare at most {MAX_CLUSTERS}.")
     clusters = pd.Index(names, name="cluster")
     columns = {"time": outcome.times, "event": outcome.events, "cluster": numbers}
-    samples = pd.DataFrame(columns).dropna()
+    samples = pd.DataFrame(columns)[numbers >= 0].dropna()
 
     curves = {number: _kaplan_meier(group) for number, group in samples.groupby("cluster")}
     table = pd.DataFrame([_curve_summary(curve) for curve in curves.values()], list(curves))
@@ -179,7 +179,7 @@ def compare_survival(
         else _adjusted(samples, _checked(covariates, len(numbers)), clusters, base),
         time=outcome.time_source,
         event=outcome.event_source,
-        n_left_out=len(numbers) - len(samples),
+        n_left_out=int((numbers >= 0).sum()) - len(samples),
     )
 
 
@@ -250,7 +250,7 @@ def _hazard_ratios(
 
 
 def _checked(covariates: Any, n: int) -> pd.DataFrame:
-    frame = with_missing(pd.DataFrame(covariates)).reset_index(drop=True)
+    frame = with_missing(as_frame(covariates)).reset_index(drop=True)
     if len(frame) != n or not frame.shape[1]:
         raise InputError(
             f"The covariates have shape {frame.shape}. Give a row for each of the {n} samples."

@@ -4,10 +4,16 @@ from typing import Any
 
 import pandas as pd
 
-from viewfuse.data.frames import as_numbers
+from viewfuse.data.columns.parsing import as_numbers
+from viewfuse.data.interchange import as_pandas
 from viewfuse.metrics import is_known
 
 MAX_CODED_LEVELS = 12  # tuned: up to this many whole numbers name groups, such as batches
+
+
+def as_frame(covariates: Any) -> pd.DataFrame:
+    """A data frame of any library, or a dict of columns."""
+    return pd.DataFrame(as_pandas(covariates))
 
 
 def with_missing(frame: pd.DataFrame) -> pd.DataFrame:

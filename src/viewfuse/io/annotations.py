@@ -11,7 +11,7 @@ import pandas as pd
 
 from viewfuse._runtime.types import Array
 from viewfuse.data import Views
-from viewfuse.data.frames import as_levels, as_numbers, texts
+from viewfuse.data.columns.parsing import as_levels, as_numbers, texts
 from viewfuse.data.ids import cut_ids
 from viewfuse.data.join import check_related, check_unique, overlap, positions
 from viewfuse.errors import InputError, quoted
@@ -35,7 +35,7 @@ def read_covariates(
     Parameters
     ----------
     path : path
-        A table, or an h5ad or h5mu file, whose `obs` is read.
+        A table, or an h5ad or h5mu file or Zarr store, whose `obs` is read.
     views : Views
     id_part, encoding : optional
         As for `read_views`.
@@ -68,7 +68,7 @@ def read_covariates(
 def annotation_sheet(path: Path, request: Request, header: bool | None = None) -> Sheet:
     """The one table in a file. Options for the views' files do not apply to it."""
     check_exists(path)
-    if path.suffix.lower() in (".h5ad", ".h5mu"):
+    if path.suffix.lower() in (".h5ad", ".h5mu", ".zarr"):
         from viewfuse.io.singlecell.h5ad import read_obs
 
         obs = read_obs(path)[""]

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from viewfuse._runtime.types import Array, Sparse
 from viewfuse.data import Views
-from viewfuse.data.frames import as_numbers
+from viewfuse.data.columns.parsing import as_numbers
 from viewfuse.data.ids import HEAD_ROWS, ROW_NUMBER_HEADING, cut_ids
 from viewfuse.data.join import positions
 from viewfuse.data.values import is_value

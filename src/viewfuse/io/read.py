@@ -1,7 +1,8 @@
 """`read_views`: from users' files to one joined `Views`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -12,8 +13,11 @@ import pandas as pd
 
 from viewfuse.data import Views
 from viewfuse.data.annotated import is_anndata, is_mudata, listed_order, without_controls
+from viewfuse.data.columns.choices import Choices, members
+from viewfuse.data.container import default_names
 from viewfuse.data.ids import cut_ids
-from viewfuse.data.join import Part, join
+from viewfuse.data.interchange import as_pandas, is_frame
+from viewfuse.data.join import Part, join, with_unique_names
 from viewfuse.errors import InputError, quoted
 from viewfuse.io import annotations
 from viewfuse.io.context import add_context, names_in_input
@@ -21,8 +25,9 @@ from viewfuse.io.formats import read_file
 from viewfuse.io.limits import check_shape
 from viewfuse.io.request import Request, option, stem
 from viewfuse.io.tables.alignment import with_numeric_ids, without_empty_rows
+from viewfuse.io.tables.frame import frame_sheet
 from viewfuse.io.tables.orientation import orient
-from viewfuse.io.tables.sheet import Sheet, sheet_part, split_by_prefix
+from viewfuse.io.tables.sheet import Sheet, sheet_parts, split_by_prefix
 from viewfuse.progress import log
 
 Names = str | Sequence[str] | None
@@ -35,6 +40,10 @@ def read_views(
     layer: Names = None,
     obsm: Names = None,
     prefixes: Names = None,
+    groups: Mapping[str, Names] | None = None,
+    text: Names = None,
+    embed: str | PathLike[str] | None = None,
+    like: Any = None,
     exclude: Names = None,
     include: Names = None,
     truth: str | PathLike[str] | None = None,
@@ -51,11 +60,11 @@ def read_views(
     min_counts: int | None = None,
     lazy: bool = False,
 ) -> Views:
-    """Read files into views, joined on their sample IDs.
+    """Read files or data frames into views, joined on their sample IDs.
 
     Parameters
     ----------
-    *paths : path, AnnData or MuData
+    *paths : path, data frame, AnnData or MuData
         CSV, TSV, GCT, Excel, Parquet, npy, npz, Matrix Market, MAT, h5ad, h5mu, 10x or Zarr.
     views : str or list of str, optional
         The views to keep: file stems, worksheets, modalities, feature types or variables.
@@ -67,6 +76,16 @@ def read_views(
         Entries of `obsm` to add as views: "protein", or "rna:X_pca" inside a modality.
     prefixes : list of str, optional
         Split a table into one view for each prefix of its column names.
+    groups : dict of str to list of str, optional
+        Views, each with the names of its columns, in which * and ? are wildcards. The other
+        columns stay in the view of their table.
+    text : str or list of str, optional
+        Columns to read as free text, beside those that look like it.
+    embed : str or path, optional
+        A sentence-transformers model, on Hugging Face or in a folder. Each text also becomes a
+        view of its embedding. This needs the extra `text`.
+    like : fitted estimator, optional
+        Read the columns as they were read for this model, however few the samples are.
     exclude, include : str or list of str, optional
         Columns, rows or variables to leave out; and those to keep, though they look like no data.
     truth : path or str, optional
@@ -135,7 +154,9 @@ def read_views(
         encoding=encoding,
         min_counts=min_counts,
         lazy=lazy,
+        text=_names(text),
     )
+    request.choices = _choices(request, groups or {}, embed, like)
     truth_sheet = None
     if truth_file and truth_file.suffix.lower() not in annotations.ARRAY_SUFFIXES:
         truth_sheet = annotations.annotation_sheet(truth_file, request)
@@ -148,7 +169,9 @@ def read_views(
 
     parts = _read_parts(inputs, truth_sheet, request)
     request.check_all_found("variable", "layer", "obsm", "prefixes", "exclude", "include")
-    request.check_all_found("transpose", "id_column")
+    request.check_all_found("transpose", "id_column", "text")
+    if like is None:
+        _check_choices_were_used(parts, request.choices)
     parts = _picked(parts, request)
     for part in parts:
         check_shape(part.table.shape, part.source)
@@ -185,13 +208,17 @@ def _read_parts(inputs: list[Any], truth_sheet: Sheet | None, request: Request) 
         if isinstance(source, Path):
             log.info("Reading %s", source)
             found += [(source, item) for item in read_file(source, request)]
+        elif is_frame(source):
+            name, is_alone = default_names(number)[-1], len(inputs) == 1 and truth_sheet is None
+            found.append((Path(name), frame_sheet(as_pandas(source), name, request, is_alone)))
         else:
             from viewfuse.io.singlecell.h5ad import read_object
 
             found += [(Path(f"data{number}"), part) for part in read_object(source, request)]
     _make_names_unique(found)
     items = [item for _, item in found]
-    if not request.prefixes:  # a table that is not wanted may not be readable as a view
+    # A table that is not wanted may not be readable, but it may hold a view that is.
+    if not request.prefixes and set(request.views) <= {item.name for item in items}:
         items = [i for i in items if isinstance(i, Part) or request.wants_view(i.name)]
     others = [truth_sheet, *(item for item in items if isinstance(item, Part))]
     known = [other.ids for other in others if other is not None and other.ids is not None]
@@ -199,13 +226,51 @@ def _read_parts(inputs: list[Any], truth_sheet: Sheet | None, request: Request) 
     aligned = orient(aligned, known, request)
     if all(isinstance(item, Sheet) and item.may_have_spacers for item in items):
         aligned = without_empty_rows(aligned, request)
+    if len(items) == 1 and truth_sheet is None and request.id_column is None:
+        aligned = [sheet.without_repeating_ids() for sheet in aligned]  # nothing is joined on them
     sheets = iter(aligned)
     parts = [
-        item if isinstance(item, Part) else sheet_part(next(sheets), request) for item in items
+        part
+        for item in items
+        for part in ([item] if isinstance(item, Part) else sheet_parts(next(sheets), request))
     ]
     if len(parts) > 1 and all(part.ids is None for part in parts) and len(inputs) > 1:
         request.notes.append("No file has sample IDs, so rows were matched by their position.")
-    return [piece for part in parts for piece in split_by_prefix(part, request)]
+    return with_unique_names([piece for part in parts for piece in split_by_prefix(part, request)])
+
+
+def _choices(request: Request, groups: Mapping[str, Names], embed: Any, like: Any) -> Choices:
+    if like is not None and not hasattr(like, "schema_"):
+        raise InputError("`like=` takes a model that was fitted or loaded.")
+    if not isinstance(groups, Mapping):
+        raise InputError('Give `groups=` as a dict, such as {"body": ["height", "mass"]}.')
+    if groups and request.prefixes:
+        raise InputError(f"Give either {option('groups')} or {option('prefixes')}, not both.")
+    fitted = Choices() if like is None else like.schema_.choices()
+    return replace(
+        fitted,
+        groups={str(view): _names(columns) for view, columns in groups.items()},
+        text=request.text,
+        include={*request.include, *fitted.include},
+        embed=None if embed is None else str(embed),
+    )
+
+
+def _check_choices_were_used(parts: list[Part], choices: Choices) -> None:
+    encodings = [part.encoding for part in parts if part.encoding is not None]
+    columns = [column for each in encodings for column in each.columns]
+    plain = (part.features for part in parts if part.encoding is None and part.features is not None)
+    for pattern in chain(*choices.groups.values()):
+        if not members([pattern], columns):
+            raise InputError(
+                f"{option('groups')} names {pattern!r}, which is no column of features. "
+                f"The choices are: {quoted(dict.fromkeys(chain(columns, *plain)), 40)}."
+            )
+    if choices.embed and not any(each.is_text for each in encodings):
+        raise InputError(
+            f"{option('embed')} needs a column of free text, and none looks like it. "
+            f"Name one in {option('text')}."
+        )
 
 
 def _make_names_unique(found: list[tuple[Path, Sheet | Part]]) -> None:
@@ -232,7 +297,8 @@ def _picked(parts: list[Part], request: Request) -> list[Part]:
 
 def _checked_inputs(paths: Sequence[Any]) -> list[Any]:
     inputs = [Path(p).expanduser() if isinstance(p, str | PathLike) else p for p in paths]
-    if not inputs or not all(isinstance(p, Path) or is_anndata(p) or is_mudata(p) for p in inputs):
+    is_known = (isinstance(p, Path) or is_frame(p) or is_anndata(p) or is_mudata(p) for p in inputs)
+    if not inputs or not all(is_known):
         raise InputError('Give one or more file names, as in read_views("rna.csv", "protein.csv").')
     for file, count in Counter(p.resolve() for p in inputs if isinstance(p, Path)).items():
         if count > 1:

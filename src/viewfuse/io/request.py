@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from viewfuse._runtime.types import Array
+from viewfuse.data.columns.choices import Choices
 from viewfuse.errors import InputError, quoted
 
 COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
@@ -15,7 +16,7 @@ COLUMN_ROLES = ("truth", "batch", "coordinates")  # options that take columns fr
 
 def option(name: str) -> str:
     """How a message names an option, for Python and the command line at once."""
-    flag = "graph" if name == "graphs" else name.replace("_", "-")
+    flag = name.removesuffix("s") if name in ("graphs", "groups") else name.replace("_", "-")
     return f"`{name}=` / `--{flag}`"
 
 
@@ -56,6 +57,8 @@ class Request:
     encoding: str | None = None
     min_counts: int | None = None
     lazy: bool = False
+    text: Sequence[str] = ()
+    choices: Choices = field(default_factory=Choices)
 
     notes: list[str] = field(default_factory=list)
     labels: list[Labels] = field(default_factory=list)
@@ -67,6 +70,15 @@ class Request:
     def reserved(self) -> tuple[str, ...]:
         """The names that describe the samples, and so are neither features nor IDs."""
         return (*self.truth, *self.batch, *self.coordinates, *self.graphs)
+
+    @property
+    def not_ids(self) -> set[str]:
+        return {*self.reserved, *self.exclude, *self.choices.named_columns()}
+
+    def with_truth_as_asked(self, names: Sequence[str]) -> list[str]:
+        """Column names, with the truth's spelled as the user gave it, if only its case differs."""
+        asked = {name.casefold(): name for name in self.truth if name not in names}
+        return [asked.pop(name.casefold(), name) for name in names]
 
     def offer_columns(self, choices: Iterable[str]) -> list[tuple[str, str]]:
         """The option and the name of each of these columns that was asked for."""

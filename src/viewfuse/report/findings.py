@@ -13,6 +13,7 @@ from viewfuse.data import Views
 from viewfuse.explanation.batches import BatchCheck, check_batches
 from viewfuse.explanation.components import Components, components
 from viewfuse.explanation.markers import markers
+from viewfuse.explanation.profiles import Profile, profiles
 from viewfuse.explanation.support import view_support
 from viewfuse.explanation.survival import Survival
 from viewfuse.methods.base import MultiViewClustering
@@ -33,6 +34,7 @@ class Findings:
         "size", "share", mean "confidence", and "stability" if it was asked for.
     by_view : DataFrame, one row for each view
         "weight", "support", mean "disagreement" and "preparation".
+    profiles : list of Profile, see `profiles`
     markers : DataFrame, see `markers`
     levels : DataFrame, one row for each cluster of each level
         "level", "cluster", "size", and its "parent" at the next coarser level (-1 at the coarsest).
@@ -56,6 +58,7 @@ class Findings:
     views: Views
     clusters: pd.DataFrame
     by_view: pd.DataFrame
+    profiles: list[Profile]
     markers: pd.DataFrame
     covariates: pd.DataFrame | None
     scores: dict[str, float] | None
@@ -112,7 +115,7 @@ def explain(
     Returns
     -------
     Findings
-        The tables `clusters`, `by_view`, `markers` and `covariates`, and `scores`.
+        `profiles`, the tables `clusters`, `by_view`, `markers` and `covariates`, and `scores`.
 
     Examples
     --------
@@ -147,6 +150,7 @@ def explain(
         views=views,
         clusters=clusters,
         by_view=by_view,
+        profiles=profiles(views, model.labels_, missing_values=model.missing_values, table=found),
         markers=found,
         covariates=clinical.links,
         scores=truth_scores(views, model.labels_),
@@ -166,9 +170,11 @@ def explain(
 
 
 def cluster_table(labels: Array, confidence: Array, k: int) -> pd.DataFrame:
+    """Samples with the label -1 count in no cluster, and in no share."""
+    labels, confidence = labels[labels >= 0], confidence[labels >= 0]
     sizes = np.bincount(labels, minlength=k)
     means = np.bincount(labels, confidence, k) / np.where(sizes, sizes, np.nan)
-    table = pd.DataFrame({"size": sizes, "share": sizes / len(labels), "confidence": means})
+    table = pd.DataFrame({"size": sizes, "share": sizes / max(len(labels), 1), "confidence": means})
     return table.rename_axis("cluster")
 
 
@@ -188,8 +194,8 @@ def _level_table(model: MultiViewClustering) -> pd.DataFrame:
     tables = []
     for k, labels, coarser in _nestings(model):
         parents = np.full(k, -1)
-        parents[labels] = coarser
-        sizes = np.bincount(labels, minlength=k)
+        parents[labels[labels >= 0]] = coarser[labels >= 0]
+        sizes = np.bincount(labels[labels >= 0], minlength=k)
         columns = {"level": k, "cluster": range(k), "size": sizes, "parent": parents}
         tables.append(pd.DataFrame(columns))
     return pd.concat(tables, ignore_index=True)

@@ -38,9 +38,10 @@ def tree(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     ['0 (45)', '1 (45)']
     """
     check_has_labels(model)
-    _, firsts, counts = np.unique(model.level_labels_[:, -1], return_index=True, return_counts=True)
-    order = np.lexsort(model.level_labels_[firsts].T[::-1])
-    paths = model.level_labels_[firsts[order]]  # a row for each cluster of the finest level
+    labels = model.level_labels_[model.labels_ >= 0]
+    _, firsts, counts = np.unique(labels[:, -1], return_index=True, return_counts=True)
+    order = np.lexsort(labels[firsts].T[::-1])
+    paths = labels[firsts[order]]  # a row for each cluster of the finest level
     counts = counts[order]
     fitted = paths[:, model.levels_.index(model.n_clusters_)]
 

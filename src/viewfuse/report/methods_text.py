@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from viewfuse.cluster.n_clusters import KChoice
+from viewfuse.data.columns.steps import OneHot, SentenceEmbedding, Time, WordCounts
 from viewfuse.explanation.markers import MIN_EFFECT
 from viewfuse.explanation.permutation import MAX_DRAWS, is_monte_carlo
 from viewfuse.explanation.survival import Survival
@@ -66,6 +67,7 @@ def _preprocessing(model: MultiViewClustering) -> Iterator[str]:
     samples = "Samples" if is_loaded else counted(len(model.labels_), "sample")
     views, clusters = counted(len(model.view_names_), "view"), counted(model.n_clusters_, "cluster")
     yield f"{samples} described by {views} were grouped into {clusters}."
+    yield from _encodings(model)
     for (name, description), width in zip(
         model.preparation_.items(), model.schema_.widths, strict=True
     ):
@@ -73,12 +75,30 @@ def _preprocessing(model: MultiViewClustering) -> Iterator[str]:
         view = f"The view {printable(name)} ({counted(width, 'feature')}, read as {kind})"
         yield f"{view} was prepared as follows: {steps}."
     yield "A missing value, if any, was replaced by its feature's mean (by 0 in sparse views)."
-    if not is_loaded and (n_lacking := np.isnan(model.disagreement_).any(axis=1).sum()):
+    if is_loaded:
+        return
+    if n_unassigned := (model.labels_ < 0).sum():
+        yield f"No cluster was given to {counted(n_unassigned, 'sample')}."
+    if n_lacking := np.isnan(model.disagreement_[model.labels_ >= 0]).any(axis=1).sum():
         yield f"For the {counted(n_lacking, 'sample')} without all views, " + (
             "the scores of an absent view were imputed from the others by ridge regression."
             if model.preset is None
             else "an absent view was imputed as the mean of the five nearest samples that have it."
         )
+
+
+def _encodings(model: MultiViewClustering) -> Iterator[str]:
+    fitted = model.schema_.choices().fitted
+    steps = [(view, step) for view, each in fitted.items() if each for step in each.steps]
+    if any(isinstance(step, OneHot) for _, step in steps):
+        yield "Categories were one-hot encoded."
+    if any(isinstance(step, Time) for _, step in steps):
+        yield "Dates and times were taken as numbers."
+    for view, step in steps:
+        if isinstance(step, WordCounts):
+            yield f"The view {printable(view)} counts words, without English stop words."
+        if isinstance(step, SentenceEmbedding):
+            yield f"The view {printable(view)} is a sentence embedding by {printable(step.model)}."
 
 
 def _context(model: MultiViewClustering) -> Iterator[str]:

@@ -50,6 +50,7 @@ def _doubtful_samples(findings: Findings) -> dict[str, list[dict[str, Any]]]:
     views = findings.views
 
     def highest(scores: Array) -> list[dict[str, Any]]:
+        scores = np.where(model.labels_ >= 0, scores, np.nan)
         rows = np.argpartition(-scores, min(LISTED_SAMPLES, len(scores) - 1))[:LISTED_SAMPLES]
         return [
             {
@@ -74,7 +75,7 @@ def _odd_view(names: tuple[str, ...], disagreement: Array) -> str:
     """Of two views that contradict each other, neither is the odd one out."""
     present = np.flatnonzero(~np.isnan(disagreement))
     odd = present if len(present) <= 2 else [np.nanargmax(disagreement)]
-    return " / ".join(wording.printable(names[view], 24) for view in odd)
+    return " / ".join(wording.printable(names[view], 80) for view in odd)
 
 
 def _figure(value: float | str | None, form: str = ".2f") -> str:

@@ -198,7 +198,7 @@ def silhouettes(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
 
 def _drawn(model: MultiViewClustering, size: int) -> tuple[Array, Array]:
     """About `size` rows of all clusters, and their embedding, which may not be in memory."""
-    results = np.column_stack([model.confidence_, np.nan_to_num(model.disagreement_)])
+    results = np.nan_to_num(np.column_stack([model.confidence_, model.disagreement_]))
     rows = stratified_rows(Views([results]), model.labels_, size)
     return rows, take_rows(model.embedding_, rows)
 

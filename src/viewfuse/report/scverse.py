@@ -1,7 +1,6 @@
 """Write a model's results into AnnData or MuData, where scanpy and muon look for them."""
 
 import re
-import shutil
 import warnings
 from numbers import Real
 from os import PathLike
@@ -18,13 +17,13 @@ from scipy import sparse
 from viewfuse._runtime.types import Array, Sparse
 from viewfuse.data import Views, as_views
 from viewfuse.data.annotated import is_anndata, is_mudata
-from viewfuse.data.frames import texts
+from viewfuse.data.columns.parsing import texts
 from viewfuse.data.join import positions, reordered
 from viewfuse.errors import InputError, import_extra
 from viewfuse.graph.knn_graph import knn_graph
 from viewfuse.io.read import read_views
 from viewfuse.io.request import Request
-from viewfuse.io.singlecell.h5ad import read_obs
+from viewfuse.io.singlecell.h5ad import copy_in_current_format, read_obs
 from viewfuse.io.singlecell.tenx import is_10x, read_matrices
 from viewfuse.model.model import OUTPUTS, Assignment
 
@@ -128,7 +127,7 @@ def write_annotated_copy(
     if is_10x(Path(source)):
         _write_10x(Path(source), target, ids)
     else:
-        shutil.copyfile(source, target)
+        copy_in_current_format(Path(source), target)
     slots = ("obsm", "obsp", "uns")
     tables = {
         prefix.removesuffix(":"): SimpleNamespace(obs=obs, **{slot: {} for slot in slots})

@@ -29,7 +29,7 @@ FAINT = "#b4bcc6"
 ACCENT = "#2c5f8f"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for users' names
 BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}  # for a legend
-NAME_LENGTH = 28  # bounds the room that a tick label takes
+NAME_LENGTH = 44  # bounds the room that a tick label takes
 
 
 def cluster_colours(clusters: ArrayLike) -> Array:

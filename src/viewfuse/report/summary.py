@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from viewfuse.data import Views
+from viewfuse.explanation.embeddings import embedding_columns
 from viewfuse.explanation.log_rank import LOG_RANK
+from viewfuse.explanation.profiles import Profile
 from viewfuse.explanation.survival import Survival
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.report.describe import describe_views
@@ -24,6 +26,7 @@ def full_summary(findings: Findings, title: str | None = None) -> dict[str, Any]
     clusters = findings.clusters.assign(
         top_markers=_top_markers(findings.markers, model.n_clusters_)
     )
+    clusters = clusters.join(_profile_table(findings.profiles, model.n_clusters_))
     by_level = findings.level_markers
     among_siblings = [_top_markers(by_level[by_level["level"] == k], k) for k in model.levels_]
     resampling = findings.resampling
@@ -62,7 +65,7 @@ def full_summary(findings: Findings, title: str | None = None) -> dict[str, Any]
         "survival": None if findings.survival is None else _survival(findings.survival),
         "components": {
             "variance": findings.components.variance.to_dict("list"),
-            "loadings": findings.components.loadings.groupby(["component", "view"]).head(3),
+            "loadings": _named_loadings(findings).groupby(["component", "view"]).head(3),
         },
         "methods": methods_text(findings),
         "search": None
@@ -76,6 +79,24 @@ def full_summary(findings: Findings, title: str | None = None) -> dict[str, Any]
         "comparison": None if comparison is None else comparison.table.reset_index(),
     }
     return basic_summary(model, findings.views, clusters, findings.scores) | dict(_plain(more))
+
+
+def _profile_table(profiles: list[Profile], k: int) -> pd.DataFrame:
+    """A cluster without samples has no profile."""
+    records = "traits", "key_words", "typical"
+    rows: list[dict[str, Any]] = [
+        {"profile": "", "highlights": (), **dict.fromkeys(records, ())}
+    ] * k
+    for own in profiles:
+        rows[own.cluster] = {"profile": own.summary, "highlights": own.highlights}
+        rows[own.cluster] |= {name: [r._asdict() for r in getattr(own, name)] for name in records}
+    return pd.DataFrame(rows)
+
+
+def _named_loadings(findings: Findings) -> pd.DataFrame:
+    views, loadings = findings.views, findings.components.loadings
+    named = [name for v, name in enumerate(views.names) if not embedding_columns(views, v).all()]
+    return loadings[loadings["view"].isin(named)]
 
 
 def _survival(found: Survival) -> dict[str, Any]:
@@ -113,6 +134,7 @@ def basic_summary(
         "method": model.method_name,
         "n_samples": len(views),
         "n_clusters": model.n_clusters_,
+        "n_unassigned": len(views) - clusters["size"].sum(),
         "scores": scores,
         "view_weights": dict(zip(model.view_names_, model.view_weights_, strict=True)),
         "preparation": model.preparation_,

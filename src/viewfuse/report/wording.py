@@ -20,20 +20,19 @@ Summary = dict[str, Any]
 
 
 def printable(name: Any, limit: int | None = None) -> str:
-    """Spell out control characters, and cut a long name in the middle."""
+    """Spell out control characters, and end a long name early, after a word if it has several."""
     text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(name))
     if limit is None or len(text) <= limit:
         return text
-    tail = limit // 3
-    head = limit - tail - 1
-    return f"{text[:head]}…{text[-tail:]}"
+    words = text[:limit].rpartition(" ")[0]
+    return (words if 2 * len(words) > limit else text[: limit - 1]) + "…"
 
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
-def listed(items: list[Any], longest: int | None = 40) -> str:
+def listed(items: list[Any], longest: int | None = 80) -> str:
     words = [printable(item, longest) for item in items[:MAX_LISTED]]
     if len(items) > MAX_LISTED:
         words.append(f"{len(items) - MAX_LISTED} more")
@@ -72,6 +71,17 @@ def resampled(summary: Summary) -> str:
         shares = [f"{k} ({share:.0%})" for k, share in commonest]
         sentence += f" The subsamples choose k = {listed(shares)}."
     return sentence
+
+
+def findings(summary: Summary) -> list[str]:
+    return unassigned(summary) + context(summary) + associations(summary)
+
+
+def unassigned(summary: Summary) -> list[str]:
+    if not (count := summary["n_unassigned"]):
+        return []
+    have = "has" if count == 1 else "have"
+    return [f"{counted(count, 'sample')} {have} no cluster, and the label -1."]
 
 
 def context(summary: Summary) -> list[str]:

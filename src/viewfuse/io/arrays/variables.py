@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from viewfuse._runtime.types import Array, Table, as_dense
-from viewfuse.data.frames import texts
+from viewfuse.data.columns.parsing import texts
 from viewfuse.data.join import Part
 from viewfuse.errors import InputError, quoted
 from viewfuse.io import limits

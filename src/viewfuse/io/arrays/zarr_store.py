@@ -14,9 +14,8 @@ from viewfuse.io.request import Request
 
 
 def read_zarr(path: Path, request: Request) -> list[Part]:
-    zarr = import_extra("zarr", "dask")
     with limits.reading(path, "a Zarr store"):
-        _refuse_pickles(path)
+        store = open_store(path)
         budget = limits.Budget(path)
 
         def load(array: Any) -> Any:
@@ -29,7 +28,6 @@ def read_zarr(path: Path, request: Request) -> list[Part]:
             budget.add_array(array.shape, array.dtype.itemsize)
             return array[...]
 
-        store = zarr.open(str(path.resolve()), mode="r")
         if hasattr(store, "shape"):
             return [array_part(load(store), path, request)]
         if "obs" in store and "var" in store and ("encoding-type" in store.attrs or "X" in store):
@@ -38,6 +36,12 @@ def read_zarr(path: Path, request: Request) -> list[Part]:
             return read_zarr_group(store, path, request)
         variables = {name: load(store[name]) for name in sorted(store.array_keys())}
     return variable_parts(variables, path, request)
+
+
+def open_store(path: Path) -> Any:
+    zarr = import_extra("zarr", "dask")
+    _refuse_pickles(path)
+    return zarr.open(str(path.resolve()), mode="r")
 
 
 def _refuse_pickles(path: Path) -> None:

@@ -16,10 +16,12 @@ from scipy import sparse
 
 from viewfuse._runtime.chunks import is_dask
 from viewfuse.data.annotated import by_listed_type, is_mudata, matrix
-from viewfuse.data.frames import frame_part, texts
+from viewfuse.data.columns.parsing import texts
+from viewfuse.data.frames import frame_parts
 from viewfuse.data.join import Part
 from viewfuse.errors import InputError, import_extra, quoted
 from viewfuse.io import limits
+from viewfuse.io.arrays.zarr_store import open_store
 from viewfuse.io.request import Labels, Request, option, stem
 from viewfuse.io.singlecell.droplets import cells_only
 from viewfuse.io.tables.sheet import as_labels
@@ -107,6 +109,9 @@ def copy_in_current_format(source: Path, target: Path) -> None:
 
 def read_obs(path: Path) -> dict[str, pd.DataFrame]:
     """The file's sample annotations under "", and those of each modality under "NAME:"."""
+    if path.is_dir():
+        with limits.reading(path, "an AnnData or MuData store"):
+            return _stored(open_store(path), path).obs
     with _opened(path) as store:
         return store.obs
 
@@ -187,11 +192,12 @@ def _obsm_parts(store: _Store, request: Request) -> list[Part]:
         prefix, key = entries.pop(name)
         value = store.load(store.groups[prefix]["obsm"][key])
         source = f"{store.source} (obsm {name!r})"
-        part = Part(name, source, value)
+        found = [Part(name, source, value)]
         if isinstance(value, pd.DataFrame):
             value = value.iloc[:, request.wanted_columns(texts(value.columns), source)]
-            part = frame_part(value, name, request.notes)
-        parts.append(replace(part, source=source, ids=texts(store.obs[prefix].index)))
+            found = frame_parts(value, name, request.notes, request.choices)
+        ids = texts(store.obs[prefix].index)
+        parts += [replace(part, source=source, ids=ids) for part in found]
     if entries:
         request.notes.append(
             f"Unused in the obsm of {store.source}: {quoted(entries)}. "

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from viewfuse._runtime.types import Array, Sparse, Table
 from viewfuse.data.annotated import by_feature_type
-from viewfuse.data.frames import texts
+from viewfuse.data.columns.parsing import texts
 from viewfuse.data.join import Part
 from viewfuse.errors import InputError, quoted
 from viewfuse.io import limits

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from viewfuse._runtime.types import Array
+from viewfuse.data.columns.roles import Role, role_of_numbers
 from viewfuse.data.ids import MIN_DISTINCT, ROW_NUMBER_HEADING
 from viewfuse.data.join import overlap
 from viewfuse.errors import InputError
@@ -25,7 +26,7 @@ def with_numeric_ids(sheets: list[Sheet], known: Sequence[Array], request: Reque
         if any(overlap(guess, other) > 0.5 for other in others):
             sheets[at] = sheet.with_ids_from(0).take_rows(~sheet.empty_rows())
             decision = "was read as IDs, which other input has too"
-        elif sheet.ids is None:
+        elif sheet.ids is None and _stays_a_feature(sheet):
             decision = "was read as a feature"
         else:
             continue
@@ -36,12 +37,18 @@ def with_numeric_ids(sheets: list[Sheet], known: Sequence[Array], request: Reque
     return sheets
 
 
+def _stays_a_feature(sheet: Sheet) -> bool:
+    if sheet.names is None:
+        return True
+    numbers = sheet.cells.iloc[:, 0].dropna().to_numpy(float)
+    return role_of_numbers(sheet.names[0], numbers) is Role.NUMBER
+
+
 def _whole_numbers(sheet: Sheet, request: Request) -> Array | None:
     has_row_numbers = ROW_NUMBER_HEADING.fullmatch(sheet.id_heading) and sheet.names is not None
     if sheet.ids is not None and not (has_row_numbers and all(map(str.isdecimal, sheet.ids))):
         return None
-    reserved = (*request.reserved, *request.exclude)
-    if len(sheet.columns) < 2 or (sheet.names is not None and sheet.names[0] in reserved):
+    if len(sheet.columns) < 2 or (sheet.names is not None and sheet.names[0] in request.not_ids):
         return None
     first = sheet.cells.iloc[:, 0][~sheet.empty_rows()]
     if len(first) < MIN_DISTINCT or first.dtype.kind not in "iuf" or not first.is_unique:

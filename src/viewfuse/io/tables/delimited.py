@@ -14,6 +14,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from viewfuse.data.columns.parsing import as_documents
+from viewfuse.data.columns.words import is_prose, is_text
 from viewfuse.data.ids import HEAD_ROWS
 from viewfuse.errors import InputError
 from viewfuse.io import limits
@@ -40,6 +42,9 @@ _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
 def read_delimited(path: Path, request: Request) -> list[Sheet]:
     with limits.reading(path, "a text table"):
         content = read_utf8(path, request)
+        content = _without_wrapping(content)
+        if _is_one_text_a_line(content, path):
+            return [_sheet_of_lines(content, path, request)]
         delimiter = _delimiter(content, path)
         if delimiter == " ":  # spaces that align columns, as MATLAB writes them, count as one
             content = re.sub(rb"(?m)^ +| (?=[ \r\n])|(?<=^#) ", b"", content)
@@ -63,6 +68,32 @@ def read_delimited(path: Path, request: Request) -> list[Sheet]:
 
 def _lines(content: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+
+
+def _without_wrapping(content: bytes) -> bytes:
+    """Blank out Excel's line "sep=;", and the fence of a table that was copied from Markdown."""
+    if not (found := re.match(rb"sep=.(?=[\r\n])|```\w*(?=[\r\n])", content)):
+        return content
+    return content[found.end() :].rstrip(b"\r\n").removesuffix(b"```")
+
+
+def _is_one_text_a_line(content: bytes, path: Path) -> bool:
+    """Whether the file is plain prose, whose spaces and commas separate no columns."""
+    if {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes}:
+        return False
+    filled = (line[:SAMPLE_CHARACTERS] for line in _lines(content) if line.strip())
+    head = list(islice((line for line in filled if not line.startswith(COMMENT_MARKS)), HEAD_ROWS))
+    has_separator = any(sum(mark in line for line in head) > 0.9 * len(head) for mark in "\t,;|")
+    is_ragged = len({len(line.split()) for line in head[1:]}) > 2
+    return is_ragged and not has_separator and is_prose(head)
+
+
+def _sheet_of_lines(content: bytes, path: Path, request: Request) -> Sheet:
+    lines = [line.strip() for line in _lines(content)]
+    cells = pd.DataFrame(lines, index=np.arange(len(lines)) + 1)
+    request.notes.append(f"{path} was read as one text on each line.")
+    layout = Layout(1, [lines[0]], None) if request.header else Layout(0, ["text"], None)
+    return make_sheet(stem(path), path, str(path), cells[layout.first_row :], layout, request)
 
 
 def _delimiter(content: bytes, path: Path) -> str:
@@ -151,15 +182,26 @@ def _body(
     numbers = np.arange(skip + 1, skip + 1 + len(table) + len(uneven))
     cells = table.to_pandas(use_threads=False, date_as_object=False)
     cells.index = numbers[~np.isin(numbers, [row.number for row in uneven])][: len(cells)]
-    # A quote that is not closed makes one cell of all the rows up to the next.
     for _, column in cells.select_dtypes(exclude=["number", "bool", "datetime"]).items():
-        for row, cell in column.items():
-            if isinstance(cell, str) and "\n" in cell and cell.count(delimiter) >= width - 1:
-                raise InputError(
-                    f"In {path}, row {row} opens a quote that runs on into the next rows. "
-                    "Close or delete it."
-                )
+        _check_quotes(column, delimiter, width, path)
     return cells
+
+
+def _check_quotes(column: pd.Series, delimiter: str, width: int, path: Path) -> None:
+    """A quote that is not closed makes one cell of all the rows up to the next.
+
+    Free text has line breaks and commas of its own, so there every line must look like a row.
+    """
+    has_text = is_text(as_documents(column[:HEAD_ROWS]))
+    for row, cell in column.items():
+        if not isinstance(cell, str) or "\n" not in cell or cell.count(delimiter) < width - 1:
+            continue
+        counts = [line.count(delimiter) for line in cell.splitlines()[1:-1]]
+        if not has_text or (width > 1 and counts.count(width - 1) == len(counts) > 2):
+            raise InputError(
+                f"In {path}, row {row} opens a quote that runs on into the next rows. "
+                "Close or delete it."
+            )
 
 
 def _ragged(path: Path, row: int, found: int, expected: int) -> InputError:

@@ -42,6 +42,7 @@ def find_layout(rows: Sequence[Row], source: str, request: Request) -> Layout:
     margin = min(_first_filled(row) for row in rows if any(row))  # a table may start mid-sheet
     rows = [row[margin:] for row in rows]
     start = _find_start(rows, request.header)
+    start += _is_above_header(rows[start:], request.truth)
     first = rows[start]
     below = [at for at in range(start + 1, len(rows)) if any(rows[at]) and not is_comment(rows[at])]
     body = [rows[at] for at in below]
@@ -69,6 +70,7 @@ def find_layout(rows: Sequence[Row], source: str, request: Request) -> Layout:
     else:  # R writes no name above the row names
         header = [""] * is_short + [re.sub(r"^#+ ?(?=\D)", "", first[0]), *first[1:]]
         names, label_rows = _header_rows(header, body, source, request)
+        names = request.with_truth_as_asked(names)
         id_column = choose_id_column(names, _grid(body[len(label_rows) :], width), request)
         label_rows = [[""] * margin + list(row) for row in label_rows]
         layout = Layout(below[len(label_rows)], [""] * margin + names, id_column, label_rows)
@@ -95,7 +97,7 @@ def choose_id_column(names: Row | None, head: Array, request: Request) -> int | 
             return names.index(choice)
         return None if choice == "none" else int(choice) - 1
     names = None if names is None else names[: head.shape[1]]
-    return find_id_column(names, head, reserved={*request.reserved, *request.exclude})
+    return find_id_column(names, head, reserved=request.not_ids)
 
 
 def decimal_mark(body: Sequence[Row], layout: Layout, source: str, semicolons: bool = False) -> str:
@@ -149,6 +151,13 @@ def _find_start(rows: Sequence[Row], has_header: bool | None) -> int:
     while start and any(plain[start - 1]) and len(plain[start - 1]) >= width - 1:
         start -= 1
     return start
+
+
+def _is_above_header(rows: Sequence[Row], truth: Sequence[str]) -> bool:
+    """In two columns a title is as wide as a header, so the name of the truth must show which."""
+    if len(rows) < 3 or max(map(_extent, rows)) > 2:
+        return False
+    return any(name in rows[1] and name not in rows[0] for name in truth)
 
 
 def _header_rows(

@@ -33,6 +33,8 @@ def orient(sheets: Sequence[Sheet], known: Sequence[Ids], request: Request) -> l
         sheet, others = sheets[at], [sheets[other] for other in pending]
         if told[at] is not None:
             oriented[at] = turned(sheet, request) if told[at] else sheet
+        elif not sheet.may_be_turned:
+            pass
         elif reason := _reason_to_turn(sheet, leads[at], known, others):
             request.notes.append(
                 f"The columns of {sheet.source} were read as its samples, as {reason}. "

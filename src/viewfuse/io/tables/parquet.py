@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.dataset
 
 from viewfuse._runtime.types import Array
-from viewfuse.data.frames import only_counts, texts
+from viewfuse.data.columns.parsing import only_counts, texts
 from viewfuse.data.ids import HEAD_ROWS
 from viewfuse.data.join import Part
 from viewfuse.errors import InputError, import_extra, quoted

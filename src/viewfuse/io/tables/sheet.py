@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 
 from viewfuse._runtime.types import Array
-from viewfuse.data.frames import Origin, as_levels, as_numbers, encode, texts
-from viewfuse.data.ids import ROW_NUMBER_HEADING
+from viewfuse.data.columns.encoding import Origin
+from viewfuse.data.columns.parsing import as_levels, as_numbers, texts
+from viewfuse.data.columns.table import table_parts
+from viewfuse.data.columns.words import is_text
+from viewfuse.data.ids import HEAD_ROWS, ROW_NUMBER_HEADING, repeat_by_design
 from viewfuse.data.join import Part
-from viewfuse.data.values import as_text
+from viewfuse.data.values import as_text, is_word
 from viewfuse.errors import InputError, quoted
 from viewfuse.io.request import Labels, Request, option
 from viewfuse.io.tables.cells import as_name, unescape_cell
@@ -38,6 +41,7 @@ class Sheet:
     decimal: str = "."
     is_transposed: bool = False
     may_have_spacers: bool = True  # empty rows that a person put there, which are not samples
+    may_be_turned: bool = True  # the rows of a data frame are its samples
     label_rows: dict[str, Row] = field(default_factory=dict)
     n_annotations: int | None = None  # see `Layout`
 
@@ -76,6 +80,21 @@ class Sheet:
         heading = "" if self.names is None else self.names[column]
         rest = self.take_columns(np.arange(len(self.columns)) != column)
         return replace(rest, ids=ids, id_heading=heading)
+
+    def without_repeating_ids(self) -> "Sheet":
+        """With IDs that name groups of rows back among the columns."""
+        if self.ids is None or self.names is None or self.is_transposed:
+            return self
+        if not repeat_by_design(self.ids, self.id_heading):
+            return self
+        cells = self.cells.copy(deep=False)
+        cells.insert(0, self.id_heading, self.ids, allow_duplicates=True)
+        number = min(set(range(1, len(self.columns) + 2)) - set(self.columns))
+        names, columns = (
+            np.insert(self.names, 0, self.id_heading),
+            np.insert(self.columns, 0, number),
+        )
+        return replace(self, cells=cells, ids=None, names=names, columns=columns, id_heading="")
 
     def place(self, row: int, column: int) -> str:
         """A cell as the user finds it in the file."""
@@ -123,6 +142,9 @@ def make_sheet(
             f"Skipped in {source} as comments: rows {quoted(sheet.rows[footnotes])}."
         )
         sheet = sheet.take_rows(~footnotes)
+    if layout.id_column != 0 and (label := _closing_summary(sheet, request)):
+        sheet = sheet.take_rows(sheet.rows != sheet.rows[-1])
+        request.notes.append(_summary_note(source, label))
     if layout.id_column is not None:
         sheet = sheet.with_ids_from(layout.id_column)
     sheet = sheet.take_columns(~_spacer_columns(sheet, layout, request))
@@ -134,10 +156,7 @@ def make_sheet(
         if not _SUMMARY_ROW.fullmatch(label := sheet.ids[row]) or request.includes(label):
             break
         keep[row] = False
-        request.notes.append(
-            f"In {source}, the row {label!r} was left out as a summary. "
-            f"To keep it, use {option('include')}."
-        )
+        request.notes.append(_summary_note(source, label))
     return sheet.take_rows(keep)
 
 
@@ -167,8 +186,8 @@ def column_labels(sheet: Sheet, column: int, role: str) -> Labels:
     return Labels(values, sheet.ids, sheet.source)
 
 
-def sheet_part(sheet: Sheet, request: Request) -> Part:
-    """The sheet's features as numbers."""
+def sheet_parts(sheet: Sheet, request: Request) -> list[Part]:
+    """The views in a sheet."""
     sheet.check_ids()
     take_annotations(sheet, request)
     if sheet.names is not None:
@@ -179,14 +198,17 @@ def sheet_part(sheet: Sheet, request: Request) -> Part:
     )
     cells = sheet.cells.copy(deep=False)
     cells.columns = pd.RangeIndex(cells.shape[1]) if sheet.names is None else sheet.names
-    table, features = encode(cells, origin, request.notes)
-    is_unnamed = sheet.names is None and np.array_equal(features, texts(cells.columns))
-    return Part(sheet.name, sheet.source, table, sheet.ids, None if is_unnamed else features)
+    for choice in ("text", "include"):
+        request.offer(choice, texts(cells.columns))
+    return table_parts(cells, sheet.name, sheet.ids, origin, request.choices, request.notes)
 
 
 def split_by_prefix(part: Part, request: Request) -> list[Part]:
     """One view for each prefix. A column that has several goes to the longest."""
     if not request.prefixes or part.features is None:
+        return [part]
+    if part.encoding is not None and part.encoding.is_text:
+        request.offer("prefixes", filter(part.encoding.columns[0].startswith, request.prefixes))
         return [part]
     by_length = sorted(request.prefixes, key=len, reverse=True)
     owner = np.array([next(filter(f.startswith, by_length), None) for f in part.features], object)
@@ -210,6 +232,25 @@ def as_labels(cells: pd.Series, decimal: str = ".") -> Array:
     return np.array([level and unescape_cell(level) for level in as_levels(cells)], object)
 
 
+def _closing_summary(sheet: Sheet, request: Request) -> str | None:
+    """The label of a last row of totals, where it stands in a column of features."""
+    if len(sheet.rows) < 3 or len(sheet.columns) < 2 or sheet.cells.dtypes.iloc[0].kind != "O":
+        return None
+    label = as_text(sheet.cells.iat[-1, 0]).strip()
+    if not _SUMMARY_ROW.fullmatch(label) or request.includes(label):
+        return None
+    is_level = label in set(as_ids(sheet.cells.iloc[:-1, 0]))
+    has_words = any(map(is_word, as_ids(sheet.cells.iloc[-1, 1:])))
+    return None if is_level or has_words else label
+
+
+def _summary_note(source: str, label: str) -> str:
+    return (
+        f"In {source}, the row {label!r} was left out as a summary. "
+        f"To keep it, use {option('include')}."
+    )
+
+
 def _footnotes(sheet: Sheet) -> Array:
     """Mark the comments, and the phrases after the last values, that are as wide as the table."""
     found = np.zeros(len(sheet.rows), bool)
@@ -218,7 +259,10 @@ def _footnotes(sheet: Sheet) -> Array:
     if len(sheet.columns) > 1 and sheet.cells.dtypes.iloc[0].kind == "O":
         first = [cell if isinstance(cell, str) else "" for cell in sheet.cells.iloc[:, 0]]
         rest = sheet.take_columns(sheet.columns > sheet.columns[0])
-        end = len(np.trim_zeros(~rest.empty_rows(), "b"))
+        is_empty = rest.empty_rows()
+        if is_text(first[:HEAD_ROWS]):  # a post may begin with a hashtag, and lack its label
+            return is_empty & np.array([cell.startswith(("# ", "! ")) for cell in first], bool)
+        end = len(np.trim_zeros(~is_empty, "b"))
         for at, cell in enumerate(first):
             if cell.startswith(COMMENT_MARKS) or (cell and at >= end):
                 found[at] = is_footnote(list(as_ids(sheet.cells.iloc[at])))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from viewfuse._runtime.types import Array
-from viewfuse.data.frames import as_numbers
+from viewfuse.data.columns.parsing import as_numbers
 from viewfuse.data.ids import FEATURE_HEADING
 from viewfuse.data.values import is_value, is_word
 from viewfuse.errors import quoted

@@ -1,0 +1,1 @@
+"""From the columns of an ordinary table to features: what each holds, and how it is encoded."""
