@@ -21,7 +21,7 @@ from viewfuse.data.sparsity import is_mostly_zero
 from viewfuse.errors import InputError
 from viewfuse.explanation.embeddings import embedding_columns
 from viewfuse.explanation.own_units import meanings, written
-from viewfuse.methods.parameters import whole
+from viewfuse.fitting.parameters import whole
 
 REFERENCE_ROWS = 512  # against which a value is unusual
 EXACT_DIGITS = 6

@@ -17,7 +17,7 @@ from viewfuse.explanation.embeddings import embedding_columns
 from viewfuse.explanation.key_words import KeyWord, key_words
 from viewfuse.explanation.markers import markers
 from viewfuse.explanation.own_units import is_share, meanings, written_apart
-from viewfuse.methods.parameters import view_settings, whole
+from viewfuse.fitting.parameters import view_settings, whole
 
 MAX_COMPARED_COLUMNS = 300  # of a wider matrix, only the markers are compared
 SUMMARY_TRAITS = 3
