@@ -83,11 +83,12 @@ def show_survival(survival: Summary) -> None:
 
 def show_prediction(summary: Summary) -> None:
     line(f"Assigned {counted(summary['n_samples'], 'sample')}", "bold")
-    share = summary["n_novel"] / summary["n_samples"]
-    line(
-        f"Novel, or unlike the fitted samples: {summary['n_novel']:,} ({share:.0%}). "
-        "Up to 5% are so by chance."
-    )
+    if (n_novel := summary["n_novel"]) is not None:
+        share = n_novel / summary["n_samples"]
+        line(
+            f"Novel, or unlike the fitted samples: {n_novel:,} ({share:.0%}). "
+            "Up to 5% are so by chance."
+        )
     for sentence in wording.unassigned(summary):
         line(sentence)
     occupied = [row for row in summary["clusters"] if row["size"]]

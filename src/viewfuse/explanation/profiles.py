@@ -153,7 +153,8 @@ def _compared_columns(
 ) -> Array:
     """In a wide matrix the raw values mostly show each sample's total, which markers allow for."""
     readable, name = np.flatnonzero(~embedding_columns(views, view)), views.names[view]
-    if len(readable) <= MAX_COMPARED_COLUMNS or views.encodings[view] is not None:
+    is_matrix = (encoding := views.encodings[view]) is None or encoding.has_only_numbers
+    if len(readable) <= MAX_COMPARED_COLUMNS or not is_matrix:
         return readable
     if table is None:
         table = markers(views.select(name), numbers, missing_values=codes)

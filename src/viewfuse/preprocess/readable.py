@@ -23,6 +23,12 @@ class ReadableScale(NamedTuple):
     factor: float  # takes what the steps give to what the name says: base 2, for a logarithm
 
 
+def _is_matrix(views: Views, view: int) -> bool:
+    """Whether all columns were given as numbers, even if they were then put into groups."""
+    encoding = views.encodings[view]
+    return encoding is None or encoding.has_only_numbers
+
+
 def fit_readable_scale(views: Views, view: int, settings: ViewSettings) -> ReadableScale:
     drawn = random_rows(views, INSPECTED_ROWS, among=views.present[:, view])
     rows = take_rows(views.tables[view], drawn)
@@ -31,7 +37,9 @@ def fit_readable_scale(views: Views, view: int, settings: ViewSettings) -> Reada
     for step in spec.reading(is_mostly_zero(rows)):
         example.then(step)
 
-    if spec.kind == "counts" and (are_whole(example.table) or not is_mostly_zero(rows)):
+    # Words, and the columns of an ordinary table, are no draws whose total is a nuisance.
+    are_draws = spec.kind == "counts" and _is_matrix(views, view)
+    if are_draws and (are_whole(example.table) or not is_mostly_zero(rows)):
         remove_depth(example)
     if not isinstance(last := example.steps[-1], NormaliseTotals):
         return ReadableScale(example.steps, "as given", example.table, 1.0)

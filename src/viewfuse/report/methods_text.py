@@ -82,7 +82,7 @@ def _preprocessing(model: MultiViewClustering) -> Iterator[str]:
     if n_lacking := np.isnan(model.disagreement_[model.labels_ >= 0]).any(axis=1).sum():
         yield f"For the {counted(n_lacking, 'sample')} without all views, " + (
             "the scores of an absent view were imputed from the others by ridge regression."
-            if model.preset is None
+            if model.pipeline_.step_for("view0/scaled") is None
             else "an absent view was imputed as the mean of the five nearest samples that have it."
         )
 

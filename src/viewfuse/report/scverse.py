@@ -25,7 +25,7 @@ from viewfuse.io.read import read_views
 from viewfuse.io.request import Request
 from viewfuse.io.singlecell.h5ad import copy_in_current_format, read_obs
 from viewfuse.io.singlecell.tenx import is_10x, read_matrices
-from viewfuse.model.model import OUTPUTS, Assignment
+from viewfuse.model.model import Assignment
 
 N_NEIGHBOURS = 15
 CELLS_TO_COMPARE = 2000
@@ -95,7 +95,7 @@ def annotate(
 
 def fitted_assignment(model: Any) -> Assignment:
     """No fitted sample is novel."""
-    fields = {field: getattr(model, f"{field}_") for field in (*OUTPUTS, "level_labels")}
+    fields = {name: getattr(model, f"{name}_") for name in Assignment._fields if name != "novel"}
     return Assignment(**fields, novel=np.zeros(len(model.labels_), bool))
 
 

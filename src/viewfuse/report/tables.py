@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute
 import pyarrow.csv
+from sklearn.utils.validation import check_is_fitted
 
 from viewfuse._runtime.types import Array
 from viewfuse.data import Views, as_views
@@ -70,17 +71,22 @@ def write_predictions(
     """
     copies = annotated_names(annotate)
     check_output(folder, [*PREDICTION_FILES, *copies], overwrite, [annotate] if annotate else [])
-    views = as_views(X)
+    check_is_fitted(model)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        views = model.schema_.read(X)
         assigned = model.assign(views)
     for each in caught:  # the summary records them, and the caller hears of them too
         warnings.warn(each.message, stacklevel=2)
     clusters = cluster_table(assigned.labels, assigned.confidence, model.n_clusters_)
     content = basic_summary(model, views, clusters, truth_scores(views, assigned.labels))
-    content |= {"n_novel": int(assigned.novel.sum()), "notes": [str(w.message) for w in caught]}
+    novel = {} if assigned.novel is None else {"novel": assigned.novel}
+    content |= {
+        "n_novel": int(novel["novel"].sum()) if novel else None,
+        "notes": [str(w.message) for w in caught],
+    }
     with result_folder(folder, PREDICTION_FILES, overwrite) as drafts:
-        write_labels(model, views, assigned, drafts / "labels.csv", novel=assigned.novel)
+        write_labels(model, views, assigned, drafts / "labels.csv", **novel)
         if annotate:
             write_annotated_copy(annotate, drafts / copies[0], model, assigned, views.ids)
         write_summary(content, drafts)

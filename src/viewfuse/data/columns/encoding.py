@@ -12,7 +12,7 @@ import pandas as pd
 
 from viewfuse._runtime.types import Array, Table
 from viewfuse.data.columns.parsing import CellError, as_documents
-from viewfuse.data.columns.steps import TEXT_STEPS, ColumnStep, WordCounts, step_from
+from viewfuse.data.columns.steps import TEXT_STEPS, ColumnStep, Number, WordCounts, step_from
 from viewfuse.data.values import as_text
 from viewfuse.errors import InputError, quoted
 
@@ -49,6 +49,10 @@ class Encoding:
     @property
     def counts_words(self) -> bool:
         return isinstance(self.steps[0], WordCounts)
+
+    @property
+    def has_only_numbers(self) -> bool:
+        return all(isinstance(step, Number) for step in self.steps)
 
     def step_of_each_feature(self) -> list[ColumnStep]:
         return [step for step in self.steps for _ in step.features]
