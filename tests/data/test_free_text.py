@@ -159,3 +159,10 @@ def test_an_embedding_is_a_second_view_and_the_model_file_knows_its_model(posts,
         vf.read_views(posts[:9], like=model, embed=tmp_path / "copy")
     with pytest.raises(InputError, match="could not be loaded"):
         vf.read_views(posts, embed=tmp_path)
+
+
+@pytest.mark.parametrize("ending", ["", ", or so; I think", "|x"])
+def test_a_file_may_have_nothing_but_text(posts, tmp_path, ending):
+    posts.loc[::2, "text"] += ending
+    posts[["text"]].to_csv(tmp_path / "posts.csv", index=False)
+    assert list(vf.read_views(tmp_path / "posts.csv").cells[0]["text"]) == list(posts["text"])

@@ -14,6 +14,7 @@ from viewfuse.data.columns.steps import OneHot, SentenceEmbedding, Time, WordCou
 from viewfuse.explanation.markers import MIN_EFFECT
 from viewfuse.explanation.permutation import MAX_DRAWS, is_monte_carlo
 from viewfuse.explanation.survival import Survival
+from viewfuse.methods import METHODS, ViewFuse
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.report.findings import Findings
 from viewfuse.report.wording import counted, listed, printable
@@ -82,7 +83,7 @@ def _preprocessing(model: MultiViewClustering) -> Iterator[str]:
     if n_lacking := np.isnan(model.disagreement_[model.labels_ >= 0]).any(axis=1).sum():
         yield f"For the {counted(n_lacking, 'sample')} without all views, " + (
             "the scores of an absent view were imputed from the others by ridge regression."
-            if model.pipeline_.step_for("view0/scaled") is None
+            if isinstance(model, ViewFuse) or model.method_name not in METHODS
             else "an absent view was imputed as the mean of the five nearest samples that have it."
         )
 

@@ -51,7 +51,9 @@ def read_delimited(path: Path, request: Request) -> list[Sheet]:
         rows, lines = _head(content, delimiter, path)
         layout = find_layout(rows, str(path), request)
         body = [row for row in rows[layout.first_row :] if any(row)]
-        width = Counter(len(row) for row in body if not is_footnote(row)).most_common(1)[0][0]
+        is_lone = max(map(len, body)) == 1  # in a lone column, a phrase is no footnote
+        data = body if is_lone else [row for row in body if not is_footnote(row)] or body
+        width = Counter(map(len, data)).most_common(1)[0][0]
         usual = next(row for row in body if len(row) == width)
         names = layout.names
         if names is not None and (any(names[width:]) or any(usual[len(names) :])):
@@ -83,9 +85,12 @@ def _is_one_text_a_line(content: bytes, path: Path) -> bool:
         return False
     filled = (line[:SAMPLE_CHARACTERS] for line in _lines(content) if line.strip())
     head = list(islice((line for line in filled if not line.startswith(COMMENT_MARKS)), HEAD_ROWS))
-    has_separator = any(sum(mark in line for line in head) > 0.9 * len(head) for mark in "\t,;|")
     is_ragged = len({len(line.split()) for line in head[1:]}) > 2
-    return is_ragged and not has_separator and is_prose(head)
+    return is_ragged and not _has_separator(head, "\t,;|") and is_prose(head)
+
+
+def _has_separator(lines: list[str], marks: str) -> bool:
+    return any(sum(mark in line for line in lines) > 0.9 * len(lines) for mark in marks)
 
 
 def _sheet_of_lines(content: bytes, path: Path, request: Request) -> Sheet:
@@ -108,6 +113,8 @@ def _delimiter(content: bytes, path: Path) -> str:
     sample = sample.rpartition("\n")[0] or sample
     if ".csv" not in suffixes and 2 * sum("\t" in line for line in head) > len(head):
         return "\t"
+    if not _has_separator(head, "\t;|") and is_prose(head):
+        return ","  # the sniffer would take the punctuation of a lone text for a separator
     allowed = ",;\t|" if suffixes & {".csv", ".tsv"} else ",;\t| "
     sample = sample.replace("'", "x")  # our parsers never take an apostrophe for a quote
     dialect = clevercsv.Detector().detect(sample, delimiters=list(allowed))
