@@ -54,3 +54,23 @@ def test_a_group_needs_a_name(run, posts):
 def test_long_names_end_early():
     assert printable("InternetService=Fiber optic cable", 29) == "InternetService=Fiber optic…"
     assert printable("ENSG00000141510", 8) == "ENSG000…"
+
+
+@pytest.mark.parametrize("options", ["", "--method snf -k 3", "--batch site -k 3"])
+def test_rows_without_values_have_the_label_minus_one(run, posts, options):
+    posts.loc[[5, 50], ["text", LONG_NAME, "plan"]] = None
+    posts.assign(site=np.resize(["a", "b"], 90)).to_csv("posts.csv", index=False)
+    excluded = "" if "site" in options else "--exclude site"
+    result = run(f"cluster posts.csv --truth topic {options} {excluded} -o out", draw=True)
+    labels = pd.read_csv("out/labels.csv")["cluster"]
+    assert np.flatnonzero(labels == -1).tolist() == [5, 50]
+    assert (
+        sum(row["size"] for row in json.loads(Path("out/summary.json").read_text())["clusters"])
+        == 88
+    )
+    for shown in (result.stdout, Path("out/report.html").read_text("utf-8")):
+        assert "2 samples have no cluster" in shown
+    assert (
+        "2 samples have no cluster"
+        in run(f"predict out posts.csv {'--batch site' * (not excluded)} -o new").stdout
+    )

@@ -139,3 +139,13 @@ def test_covariates_come_from_any_data_frame(table):
     assert_frame_equal(
         vf.association(LABELS, pl.from_pandas(covariates)), vf.association(LABELS, covariates)
     )
+
+
+def test_world_news_is_about_the_world(shared):
+    views = vf.read_views(shared / "inputs" / "tables" / "agnews.csv", truth="label")
+    labels = vf.ViewFuse(4).fit_predict(views)
+    assert vf.metrics.score(views.truth, labels)["accuracy"] > 0.65
+    world = vf.profiles(views, labels)[np.bincount(labels[views.truth == 1]).argmax()]
+    words = {each.word for each in world.key_words}
+    assert "iraq" in words
+    assert not words & {"ap", "afp", "reuters", "quot"}

@@ -82,3 +82,17 @@ def test_barcodes_show_that_cells_are_columns(inputs):
     table = inputs / "singlecell/protein_features_in_rows.csv"
     assert read_views(table, truth=inputs / "singlecell/protein_cell_types.csv").shape == (7865, 14)
     assert read_views(table).shape == (7865, 14)
+
+
+@pytest.mark.parametrize(
+    ("name", "truth", "n", "views"),
+    [
+        ("penguins", "Species", 344, ("penguins",)),
+        ("telco", "Churn", 7043, ("telco",)),
+        ("agnews", "label", 2000, ("text",)),
+        ("clinc20_oos", "label", 2500, ("text",)),
+    ],
+)
+def test_ordinary_tables_need_no_option_but_the_truth(inputs, name, truth, n, views):
+    found = read_views(inputs / "tables" / f"{name}.csv", truth=truth)
+    assert (len(found), found.names) == (n, views)

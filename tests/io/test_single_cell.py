@@ -1,3 +1,4 @@
+import warnings
 from pathlib import Path
 
 import anndata
@@ -13,6 +14,7 @@ from scipy import sparse
 from viewfuse._runtime.types import as_dense
 from viewfuse.data import as_views
 from viewfuse.errors import InputError
+from viewfuse.io.annotations import read_covariates
 from viewfuse.io.read import read_views
 from viewfuse.io.singlecell.h5ad import copy_in_current_format
 
@@ -175,3 +177,12 @@ def test_zarr_stores_are_read_like_their_hdf5_files(data, storage, lazy):
         assert (views.names, list(views.ids), views.is_lazy) == ((name,), CELLS, lazy)
         assert_array_equal(as_dense(views.in_memory(np.arange(4)).tables[0]), COUNTS)
         assert list(views.truth) == list("aabb")
+
+
+def test_covariates_come_from_the_obs_of_a_zarr_store():
+    pytest.importorskip("zarr")
+    obs = pd.DataFrame({"age": [30.5, 61.0]}, ["a", "b"])
+    with warnings.catch_warnings(action="ignore"):  # about Zarr's formats
+        anndata.AnnData(np.eye(2), obs).write_zarr("cells.zarr")
+    views = read_views("cells.zarr")[::-1]
+    assert read_covariates("cells.zarr", views)["age"].tolist() == [61.0, 30.5]

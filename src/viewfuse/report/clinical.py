@@ -48,7 +48,7 @@ def compare_clinical(
         raise InputError(" ".join(["A Cox model needs a survival time and its event.", *notes]))
 
     notes += _circular(views, [*clinical.ordinary, *(outcome.columns if outcome else ())])
-    links = link_table(labels, _with_presence(clinical, views), tested)
+    links = link_table(labels, _with_presence(clinical, views, labels), tested)
     return ClinicalFindings(
         values=None if table is None else clinical.ordinary,
         links=links if len(links) else None,
@@ -109,8 +109,8 @@ def _only_outcome(clinical: Clinical) -> tuple[Outcome | None, list[str]]:
     return None, [f"Survival was not compared. {reason}" for reason in reasons[:1]]
 
 
-def _with_presence(clinical: Clinical, views: Views) -> Clinical:
-    if views.present.all():
+def _with_presence(clinical: Clinical, views: Views, labels: Array) -> Clinical:
+    if views.present[labels >= 0].all():
         return clinical
     patterns = pd.DataFrame(views.present).groupby(list(range(len(views.names)))).ngroup()
     ordinary = clinical.ordinary.assign(**{PRESENCE: pd.Categorical(patterns)})

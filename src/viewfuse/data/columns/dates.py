@@ -36,14 +36,18 @@ def unit_of(cells: pd.Series, examples: list[str]) -> Unit | None:
     if 2 * sum(map(is_date, examples)) > len(examples):
         return "date"
     is_clock = examples and all(map(_TIME.fullmatch, examples))
-    return "time" if is_clock and _parsed(pd.Series(examples), False).notna().all() else None
+    return (
+        "time"
+        if is_clock and _parsed(pd.Series(examples, dtype=object), False).notna().all()
+        else None
+    )
 
 
 def is_day_first(cells: pd.Series, otherwise: bool | None = None) -> bool:
     """Whether 01/02/2024 is in February. A day above 12 anywhere in the column decides."""
     if cells.dtype.kind in "mM":
         return False
-    written = pd.Series(as_documents(cells))
+    written = _as_written(cells)
     first, mark, second = (
         part for _, part in written.str.extract(f"^{_YEAR_LAST.pattern}").items()
     )
@@ -72,7 +76,7 @@ def in_unit(cells: pd.Series, unit: Unit, day_first: bool) -> Array:
     elif cells.dtype.kind == "M":
         moments, is_faulty = pd.to_datetime(cells, utc=True), np.zeros(len(cells), bool)
     else:
-        written = pd.Series(as_documents(cells))
+        written = _as_written(cells)
         is_formed = written.str.fullmatch(_DATE if unit == "date" else _TIME)
         moments = _parsed(written.where(is_formed), day_first)
         is_faulty = moments.isna() & (written != "")
@@ -98,6 +102,10 @@ def written(amount: float, unit: Unit) -> str:
     if unit == "time":
         return "{:02}:{:02}".format(*divmod(round(60 * amount), 60))
     return f"{amount:.3g} days"
+
+
+def _as_written(cells: pd.Series) -> pd.Series:
+    return pd.Series(as_documents(cells), dtype=object)  # Arrow's strings have other patterns
 
 
 def _parsed(written: pd.Series, day_first: bool) -> pd.Series:
