@@ -1,10 +1,12 @@
 """Dates, times of day and durations as numbers, and back."""
 
 import re
+from functools import partial
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from viewfuse._runtime.types import Array
 from viewfuse.data.columns.parsing import CellError, as_documents
@@ -109,12 +111,20 @@ def _as_written(cells: pd.Series) -> pd.Series:
 
 
 def _parsed(written: pd.Series, day_first: bool) -> pd.Series:
-    def parse(some: pd.Series, day_first: bool) -> pd.Series:
-        return pd.to_datetime(some, format="mixed", dayfirst=day_first, utc=True, errors="coerce")
-
     if not day_first:
-        return parse(written, False)
+        return _parsed_alike(written, False)
     # pandas would also take 2024-02-01 for the second of January.
     is_year_last = written.str.match(_YEAR_LAST, na=False)
-    parts = parse(written[is_year_last], True), parse(written[~is_year_last], False)
+    parts = _parsed_alike(written[is_year_last], True), _parsed_alike(written[~is_year_last], False)
     return pd.concat([part for part in parts if len(part)]).sort_index()
+
+
+def _parsed_alike(written: pd.Series, day_first: bool) -> pd.Series:
+    """The first cell's format is twenty times as fast as a guess for each cell, if it fits all."""
+    parse = partial(pd.to_datetime, written, dayfirst=day_first, utc=True, errors="coerce")
+    known = written.dropna()
+    if len(known) and (form := guess_datetime_format(known.iloc[0], dayfirst=day_first)):
+        moments = parse(format=form)
+        if moments.count() == len(known):
+            return moments
+    return parse(format="mixed")
