@@ -41,6 +41,7 @@ from viewfuse.fitting.reduction import Reduced, has_context, reduce_views
 from viewfuse.graph.knn_graph import knn_graph
 from viewfuse.methods.docstrings import with_fragments
 from viewfuse.methods.scoring import Scorer
+from viewfuse.methods.teachable import Teachable
 from viewfuse.model.intake import Intake, take_in, warn_if_many_are_outside
 from viewfuse.model.model import NOVELTY_OUTPUTS, OUTPUTS, UNASSIGNED, Assignment, are_placed
 from viewfuse.model.running import Results
@@ -53,7 +54,7 @@ from viewfuse.progress import log
 @with_fragments
 @dataclass(eq=False, repr=False)
 class MultiViewClustering(
-    ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator
+    Teachable, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator
 ):
     """What all viewfuse estimators share. A subclass names its method and writes `learn`.
 
@@ -141,6 +142,21 @@ class MultiViewClustering(
         return self
 
     @with_fragments
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
+        """Cluster the samples, and return a copy of `labels_`.
+
+        Parameters
+        ----------
+        {X}
+        y : ignored
+
+        Returns
+        -------
+        (n_samples,) array of int
+        """
+        return self.fit(X).labels_.copy()
+
+    @with_fragments
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Cluster the samples, and return their embedding.
 
@@ -171,10 +187,10 @@ class MultiViewClustering(
         -------
         Assignment
             `labels`, `second_labels`, `confidence`, `disagreement`, `embedding`, `level_labels`,
-            `novel` and `novelty`.
+            `novel`, `novelty`, `names` and `probabilities`.
         """
         check_is_fitted(self)
-        wanted = self.model_.written(*OUTPUTS, *NOVELTY_OUTPUTS)
+        wanted = self.model_.written(*OUTPUTS, *NOVELTY_OUTPUTS, "probabilities")
         if len(self.levels_) > 1:
             wanted.append("leaves")
         return self.model_.assignment(self._place(X, wanted, lazy))
@@ -216,9 +232,10 @@ class MultiViewClustering(
         if X is not None:
             results = self._place(X, ["leaves"])
             return np.where(are_placed(results), hierarchy.cut(k)[results["leaves"]], UNASSIGNED)
-        if not hasattr(self, "_leaves"):
+        if not hasattr(self, "_results"):
             raise InputError("A loaded model has no samples of its own. Give some as X.")
-        return np.where(self.labels_ == UNASSIGNED, UNASSIGNED, hierarchy.cut(k)[self._leaves])
+        labels = hierarchy.cut(k)[self._results["leaves"]]
+        return np.where(self.labels_ == UNASSIGNED, UNASSIGNED, labels)
 
     @with_fragments
     def transform(self, X: Any) -> Array:
@@ -248,7 +265,7 @@ class MultiViewClustering(
         float
             1 at most. It compares across methods, for the same data and number of clusters.
         """
-        views = as_views(X)
+        views = self._read(X)
         return self.judge(views, self.predict(views))
 
     @with_fragments
@@ -280,6 +297,23 @@ class MultiViewClustering(
         """
         check_is_fitted(self, "embedding_")
         return knn_graph(np.asarray(self.embedding_), n_neighbors, self.seed_).connectivities
+
+    @property
+    def labels_(self) -> Array:
+        labels = self._labels.view()
+        labels.flags.writeable = False
+        return labels
+
+    @labels_.setter
+    def labels_(self, _: Array) -> None:
+        raise AttributeError(
+            "labels_ cannot be set, since predict and the model file would not follow. Use "
+            "model.rename({...}), model.split(...) or model.teach(views, labels)."
+        )
+
+    @property
+    def names_(self) -> Array:
+        return self.model_.shown_names
 
     @property
     def pipeline_(self) -> Pipeline:
@@ -370,20 +404,15 @@ class MultiViewClustering(
 
     def _store(self, reduced: Reduced, learned: Learned, labelled: Labelled) -> None:
         self.model_, results, numbers = labelled
-        assignment = self.model_.assignment(results)
-        self.labels_ = assignment.labels
-        self.second_labels_ = assignment.second_labels
-        self.confidence_ = assignment.confidence
-        self.disagreement_ = assignment.disagreement
-        self.embedding_ = assignment.embedding
-        self.level_labels_ = assignment.level_labels
-        self.novelty_ = assignment.novelty
-        self._leaves = results["leaves"]
+        self._store_results(results)
+        self.suspects_ = {}
+        self._per_cluster = tuple(learned.per_cluster)
         for name, matrix in learned.per_cluster.items():
             setattr(self, name, matrix[:, np.argsort(numbers)])
 
         weights = learned.view_weights
         self.view_weights_ = np.asarray(reduced.joint.weights if weights is None else weights)
+        self._fitted_weights = self.view_weights_
         self.seed_ = reduced.seed
         self.sample_indices_ = np.sort(reduced.sample.drawn_rows)
         self.view_kinds_ = tuple(spec.kind for spec in reduced.inspection.specs)
@@ -391,6 +420,18 @@ class MultiViewClustering(
         self.correction_ = reduced.correction
         self.graph_weights_ = reduced.graph_weights
         self.notes_ = reduced.notes
+
+    def _store_results(self, results: Results) -> None:
+        self._results = results
+        assignment = self.model_.assignment(self.model_.regrouped(results))
+        self._labels = assignment.labels
+        self.second_labels_ = assignment.second_labels
+        self.confidence_ = assignment.confidence
+        self.disagreement_ = assignment.disagreement
+        self.embedding_ = assignment.embedding
+        self.level_labels_ = assignment.level_labels
+        self.novelty_ = assignment.novelty
+        self.probabilities_ = assignment.probabilities
 
     def _warn_of_doubts(self, k: int) -> None:
         if (n_found := self.labels_.max() + 1) < k:
@@ -428,7 +469,12 @@ class MultiViewClustering(
         kinds = [kind if kind in KINDS else "auto" for kind in self.view_kinds_]  # of any release
         return view_settings(self.view_names_, kinds, self.missing_values, self.placeholders)
 
-    def _intake(self, X: Any) -> Intake:
+    def _read(self, X: Any) -> Views:
+        """Tables and raw text are encoded as the fitted ones were."""
         check_is_fitted(self)
+        return self.schema_.read(X)
+
+    def _intake(self, X: Any) -> Intake:
+        views = self._read(X)
         COMMON_RULES["rescale"].check("rescale", self.rescale)
-        return take_in(self.model_, as_views(X), self.rescale, self.device, type(self).__name__)
+        return take_in(self.model_, views, self.rescale, self.device, type(self).__name__)

@@ -36,11 +36,20 @@ random_state : int, RandomState or None, default 0
     With the same seed, the order of the rows changes nothing.""",
     "{common attributes}": """\
 labels_ : (n_samples,) array of int
-    Each sample's cluster. Clusters are numbered from 0, largest first.
+    Each sample's cluster. A fit numbers them from 0, largest first. It is read-only.
+names_ : (n_clusters,) array of str
+    Each cluster's name, or its number if it has none.
+probabilities_ : (n_samples, n_clusters) array, or None
+    Calibrated probabilities, once the model is taught.
+answered_ : (n_samples,) array of bool
+    The samples whose names the model was taught.
+suspects_ : dict
+    After `teach`, the answers that look wrong, worst first: from a sample's position to the name
+    that the other answers suggest.
 second_labels_ : (n_samples,) array of int
     Each sample's second-best cluster.
 confidence_ : (n_samples,) array
-    From 0 to 1, higher is surer. It ranks samples and is not a probability.
+    From 0 to 1, higher is surer. It ranks samples, and is a probability only after `teach`.
 disagreement_ : (n_samples, n_views) array
     From 0 to 2: how far each view of a sample is from its other views. NaN where absent.
 embedding_ : (n_samples, n_dimensions) array of float32
@@ -51,7 +60,7 @@ n_clusters_ : int
 k_choice_ : KChoice or None
     The evidence for each number of clusters, if the number was chosen.
 levels_ : tuple of int
-    `k_choice_.levels`, or the number that was given. Only `ViewFuse` has more than one.
+    `k_choice_.levels`, or the number that was given. `n_clusters_` is always one of them.
 level_labels_ : (n_samples, n_levels) array of int
     Each sample's cluster at each of those levels.
 view_names_ : tuple of str

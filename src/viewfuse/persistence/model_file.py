@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -17,7 +17,7 @@ from viewfuse.data.schema import Schema
 from viewfuse.errors import InputError
 from viewfuse.methods import METHODS
 from viewfuse.methods.base import MultiViewClustering
-from viewfuse.model.model import OUTPUTS, Model
+from viewfuse.model.model import OUTPUTS, Edit, Model
 from viewfuse.persistence import format_1, format_2
 from viewfuse.persistence.archive import decode, encode_fields, read_archive, write_archive
 from viewfuse.persistence.atomic import staged
@@ -61,6 +61,7 @@ def save(model: MultiViewClustering, path: str | PathLike[str], *, overwrite: bo
     findings: dict[str, Any] = {
         "seed": model.seed_,
         "view_weights": model.view_weights_,
+        "fitted_weights": model._fitted_weights,
         "graph_weights": model.graph_weights_,
         "view_kinds": model.view_kinds_,
         "notes": model.notes_,
@@ -68,6 +69,7 @@ def save(model: MultiViewClustering, path: str | PathLike[str], *, overwrite: bo
         "preparation": list(model.preparation_.values()),
     }
     matcher = model.model_.matcher
+    clusters = {name: getattr(model.model_, name) for name in ("levels", "given_names", "edits")}
     records = {"k_choice": model.k_choice_, "correction": model.correction_}
     findings |= {name: record and _fields(record) for name, record in records.items()}
     manifest = {
@@ -75,6 +77,7 @@ def save(model: MultiViewClustering, path: str | PathLike[str], *, overwrite: bo
         "format_version": FORMAT_VERSION,
         "views": encode_fields(_fields(model.schema_), arrays),
         "matcher": matcher and encode_fields({"op": matcher.op, **_fields(matcher)}, arrays),
+        "clusters": encode_fields(clusters, arrays),
         "steps": [encode_fields(_describe(each), arrays) for each in model.pipeline_],
         "provenance": {
             "written_by": version("viewfuse"),
@@ -164,10 +167,14 @@ def _model(content: dict[str, Any], path: Path) -> MultiViewClustering:
     model.k_choice_ = provenance["k_choice"] and KChoice(**provenance["k_choice"])
     levels = () if model.k_choice_ is None else model.k_choice_.levels
     model.model_ = Model.of(schema, pipeline, matcher and _step(matcher), levels)
+    if clusters := content.get("clusters"):
+        edits = tuple(Edit(*edit) for edit in clusters["edits"])
+        model.model_ = replace(model.model_, **clusters | {"edits": edits})
     model.correction_ = provenance["correction"] and Correction(**provenance["correction"])
     model.has_structure_ = provenance["has_structure"]
     model.seed_ = provenance["seed"]
     model.view_weights_ = provenance["view_weights"]
+    model._fitted_weights = provenance.get("fitted_weights", model.view_weights_)
     model.graph_weights_ = provenance["graph_weights"]
     model.view_kinds_ = provenance["view_kinds"]
     model.preparation_ = dict(zip(model.schema_.names, provenance["preparation"], strict=True))

@@ -116,7 +116,7 @@ def _resample(
     number(0, 1, "()").check("share", share)
     views = fitted_views(model, X)
     k = model.n_clusters_
-    if model._is_pairwise(views):
+    if model._takes_pairs(views):
         raise InputError("Stability refits on subsets of rows, so it needs features, not kernels.")
     size = min(max(round(share * len(views)), k), MAX_REFIT_ROWS)
     refit = clone(model).set_params(n_clusters=k, random_state=model.seed_)

@@ -1,0 +1,1 @@
+"""Questions, answers and edits. Each turns a fitted model into a new one."""
