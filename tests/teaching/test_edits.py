@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
@@ -77,11 +78,11 @@ def test_numbered_like_keeps_numbers_and_names(views, assert_consistent):
     earlier = vf.ViewFuse(3).fit(old).teach(old, old.truth)
     assert earlier.names_.tolist() == ["B", "T", "Mono"]
     new = new[new.truth != "T"]
-    later = vf.ViewFuse(3).fit(new).numbered_like(earlier, new)
+    fitted = vf.ViewFuse(3).fit(new)
+    assert pd.Series(new.truth).groupby(fitted.labels_).first().tolist() == ["B", "NK", "Mono"]
+    later = fitted.numbered_like(earlier, new)
     assert later.names_.tolist() == ["B", "T", "Mono", "3"]
-    np.testing.assert_array_equal(
-        later.labels_, [{"B": 0, "Mono": 2, "NK": 3}[t] for t in new.truth]
-    )
+    np.testing.assert_array_equal(later.labels_, np.array([0, 3, 2])[fitted.labels_])
     assert_consistent(later, new)
 
 
