@@ -1,6 +1,6 @@
-"""How many clusters there are: agglomerate once, and weigh the evidence for each k."""
+"""How many clusters there are: agglomerate each graph once, and weigh the evidence for each k."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +9,15 @@ from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse
 from viewfuse.cluster.agglomeration import agglomerate
 from viewfuse.cluster.ridge import LeaveOneOutRidge
-from viewfuse.cluster.validity import cut_of
+from viewfuse.cluster.validity import MIN_CUT, cut_of
 
 MAX_LEVELS = 3
-LEVEL_RATIO = 1.6  # tuned: levels that are closer say the same
-PREDICTED_COUNTS = 24  # bounds the cost: predictability is smooth in k, and is interpolated
+LEVEL_RATIO = 1.5  # tuned: levels that are closer say the same
+DETAIL = 1 / 8  # tuned: the power of the effective number of clusters in the evidence
+MIN_CONTRAST = (
+    0.15  # tuned: what each cluster of a finer level must add to the predictable contrasts
+)
+PREDICTED_COUNTS = 14  # bounds the cost: predictability is smooth in k, and is interpolated
 
 
 @dataclass(frozen=True)
@@ -44,37 +48,60 @@ class KChoice:
     factors: Mapping[str, Array]
 
 
-def weigh_counts(graph: Sparse, judged: Array, counts: Array, has_structure: bool) -> KChoice:
-    """Choose among the consecutive `counts`. Clusters must be predictable from `judged`."""
-    one_more = min(counts[-1] + 1, len(judged))
-    clusterings = list(agglomerate(graph, [one_more, *counts[::-1].tolist()]))[::-1]
-    cuts = [cut_of(graph, labels) for labels in clusterings]
-    modularity = np.array([max(cut.modularity, 0) for cut in cuts[:-1]])
-    weights = np.array([cut.weight for cut in cuts])
-    jump = weights[1:] / weights[:-1]
+def weigh_counts(
+    graphs: Sequence[Sparse], judged: Array, counts: Array, has_structure: bool
+) -> KChoice:
+    """Choose among the consecutive `counts`. Clusters must be predictable from `judged`.
 
+    Each graph gives a clustering for every count, and all are measured on the first graph.
+    One greedy agglomeration has its accidents, so the measures are averaged.
+    """
     ridge = LeaveOneOutRidge(judged)
+    one_more = min(counts[-1] + 1, len(judged))
     tried = np.unique(np.geomspace(counts[0], counts[-1], PREDICTED_COUNTS).round().astype(int))
-    found = in_parallel(lambda k: ridge.predictability(clusterings[k - counts[0]]), tried)
-    predictability = np.interp(counts, tried, found).clip(0)
 
-    evidence = modularity * np.sqrt(predictability * jump)
+    def measure(graph: Sparse) -> tuple[Array, Array]:
+        clusterings = list(agglomerate(graph, [one_more, *counts[::-1].tolist()]))[::-1]
+        cuts = [cut_of(graphs[0], labels) for labels in clusterings]
+        predictions = [ridge.judge(clusterings[k - counts[0]]) for k in tried]
+        return np.array(cuts), np.array(predictions)
+
+    cuts, predictions = zip(*in_parallel(measure, graphs), strict=True)
+    weight, balance, evenness = np.mean(cuts, axis=0).T
+    predictability, n_contrasts = (
+        np.interp(counts, tried, found) for found in np.mean(predictions, axis=0).T
+    )
+    factors = {
+        "separation": (1 + MIN_CUT - weight[:-1]).clip(0),
+        "jump": weight[1:] / weight[:-1],
+        "predictability": np.sqrt(predictability.clip(0)),
+        "detail": np.sqrt(balance[:-1]) * (evenness[:-1] * counts) ** DETAIL,
+    }
+    evidence = np.prod(list(factors.values()), axis=0)
     ranked = counts[np.argsort(-evidence, kind="stable")].tolist()
+    contrasts = dict(zip(counts.tolist(), n_contrasts, strict=True))
     return KChoice(
         candidates=counts,
         evidence=evidence,
         best=ranked[0],
         runner_up=ranked[1] if len(ranked) > 1 else None,
         has_structure=has_structure,
-        levels=_levels(ranked) if has_structure else (ranked[0],),
-        factors={"modularity": modularity, "predictability": predictability, "jump": jump},
+        levels=_levels(ranked, contrasts) if has_structure else (ranked[0],),
+        factors=factors,
     )
 
 
-def _levels(ranked: list[int]) -> tuple[int, ...]:
-    """The counts with the most evidence, but none that is close to a better one."""
-    levels: list[int] = []
+def _levels(ranked: list[int], n_contrasts: dict[int, float]) -> tuple[int, ...]:
+    """The counts with the most evidence, but none that is close to a better one.
+
+    A finer level must add predictable contrasts. The patches that smoothing makes add none.
+    """
+    best = ranked[0]
+    levels = [best]
     for k in ranked:
-        if all(max(k / level, level / k) >= LEVEL_RATIO for level in levels):
+        is_apart = all(max(k / level, level / k) >= LEVEL_RATIO for level in levels)
+        if is_apart and (
+            k < best or n_contrasts[k] - n_contrasts[best] > MIN_CONTRAST * (k - best)
+        ):
             levels.append(k)
     return tuple(sorted(levels[:MAX_LEVELS]))

@@ -1,5 +1,7 @@
 """What a linear model that has not seen a sample says of its cluster."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from viewfuse._linalg.dense import mean_eigenvalue, unit_rows, whitening
@@ -14,6 +16,11 @@ MAX_REFINING_ROUNDS = 6
 MAX_DIMENSIONS = 128
 
 
+class Prediction(NamedTuple):
+    predictability: float  # the leave-one-out R squared, over the clusters by their sizes
+    n_contrasts: float  # how many of the k - 1 contrasts are predictable: Pillai's trace
+
+
 class LeaveOneOutRidge:
     """Ridge regression of cluster membership on PC scores. Leaving one out has a closed form."""
 
@@ -24,13 +31,19 @@ class LeaveOneOutRidge:
         self._whitened = project(centred, whitener.astype(np.float32))
         self._leverages = squared_norms(self._whitened) + np.float32(1 / len(scores))
 
-    def predictability(self, labels: Array) -> float:
-        """The leave-one-out R squared."""
+    def judge(self, labels: Array) -> Prediction:
         n = len(labels)
-        shares = np.bincount(labels) / n
+        sizes = np.bincount(labels)
         errors = self._memberships(labels)
         errors[np.arange(n), labels] -= 1
-        return float(1 - (squared_norms(errors.T) / (1 - shares)).sum() / n)
+        by_cluster = squared_norms(errors.T)
+        return Prediction(
+            predictability=float(1 - by_cluster @ (1 / (n - sizes).clip(1))),
+            n_contrasts=float(np.count_nonzero(sizes) - 1 - by_cluster @ (1 / sizes.clip(1))),
+        )
+
+    def predictability(self, labels: Array) -> float:
+        return max(self.judge(labels).predictability, 0)
 
     def refine(self, labels: Array) -> Array:
         """Move each sample to the cluster that a model fitted on all the others gives it."""
@@ -52,11 +65,11 @@ class LeaveOneOutRidge:
         deviations = np.sqrt(np.maximum(np.bincount(labels), 1), dtype=np.float32)
         return np.asarray(self._memberships(labels) / deviations)
 
-    def predictions(self, targets: Array) -> Array:
-        """Each sample's row of centred `targets`, as predicted without that sample."""
-        fitted = project(self._whitened, gram(self._whitened, targets))
-        leverages = self._leverages[:, None]
-        return np.asarray((fitted - leverages * targets) / np.maximum(1 - leverages, 1e-3))
+    def r_squared(self, targets: Array) -> float:
+        """The leave-one-out R squared of any centred targets."""
+        errors = targets - project(self._whitened, gram(self._whitened, targets))
+        missed = squared_norms(errors) @ np.maximum(1 - self._leverages, 1e-3) ** -2
+        return float(1 - (missed + 1e-6) / (squared_norms(targets).sum() + 1e-6))
 
     def _memberships(self, labels: Array) -> Array:
         """Each sample's membership of each cluster, as predicted without that sample."""

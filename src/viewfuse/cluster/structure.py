@@ -5,6 +5,8 @@ take skew or a gradient for clusters, so the null keeps all that one group can h
 each component's nearest unimodal distribution, and a bend of the others along the first.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.optimize import isotonic_regression
 
@@ -16,9 +18,8 @@ from viewfuse.cluster.kmeans import group_means, kmeans
 
 # These bound the cost.
 N_ROWS = 1000
-N_AXES = 32
 TRIED_K = (3, 2, 6, 4, 10, 20)  # the likeliest first, since the first success ends the test
-N_REFERENCES = 8
+N_REFERENCES = 6
 RESTARTS = 2
 N_MODES = 7
 
@@ -30,20 +31,25 @@ MISFIT = 0.05  # real data departs from any null by about this share, however ma
 MIN_Z = 3.5
 
 
-def has_structure(points: Array, l2_epsilon: float, depths: Array, seed: int) -> bool:
-    """Rows come in random order. `depths` has a column for each view of counts."""
-    points = _without(depths[:N_ROWS], points[:N_ROWS, :N_AXES].astype(float))
+def has_structure(
+    points: Array, l2_epsilon: float, depths: Array, unlinked: Sequence[Array], seed: int
+) -> bool:
+    """Rows come in random order. `depths` has a column for each view of counts.
+
+    `unlinked` has further references to beat: the points with every column shuffled by itself.
+    """
+    points = _without(depths, points.astype(float))
     if len(points) < 2 * MIN_MEAN_SIZE or not points.any():
         return False
-    references = _UnimodalNull(points).draw(N_REFERENCES, np.random.default_rng(seed))
+    unimodal = _UnimodalNull(points).draw(N_REFERENCES, np.random.default_rng(seed))
 
     def beats_null(k: int) -> bool:
         found, *by_chance = in_parallel(
-            lambda table: _tightness(table, k, l2_epsilon), [points, *references]
+            lambda table: _tightness(table, k, l2_epsilon), [points, *unimodal, *unlinked]
         )
-        mean = np.mean(by_chance)
-        deviation = np.hypot(np.std(by_chance, ddof=1), MISFIT * mean)
-        return bool(found - mean > MIN_Z * deviation)
+        mean = np.mean(by_chance[:N_REFERENCES])
+        deviation = np.hypot(np.std(by_chance[:N_REFERENCES], ddof=1), MISFIT * mean)
+        return bool(found - max([mean, *by_chance[N_REFERENCES:]]) > MIN_Z * deviation)
 
     return any(beats_null(k) for k in TRIED_K if len(points) >= MIN_MEAN_SIZE * k)
 

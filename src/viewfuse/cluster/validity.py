@@ -16,8 +16,8 @@ MIN_CUT = 0.01  # tuned: a cut this light counts as clean, since a few links are
 class Cut(NamedTuple):
     """What a graph says of a clustering."""
 
-    modularity: float  # the share of the links within clusters, less the share by chance
     weight: float  # the links between clusters, as a share of those by chance, plus MIN_CUT
+    balance: float  # the share of the links that chance would put between clusters
     evenness: float  # the effective number of clusters, as a share of their number
 
 
@@ -27,9 +27,9 @@ def cut_of(graph: Sparse, labels: Array) -> Cut:
     within = _links_within(graph.indptr, graph.indices, graph.data, labels, volumes)
     within /= volumes.sum() + TINY
     shares = volumes / (volumes.sum() + TINY)
-    within_by_chance = float(shares @ shares)
-    weight = max(1 - within, 0) / max(1 - within_by_chance, TINY) + MIN_CUT
-    return Cut(within - within_by_chance, weight, float(np.exp(entr(shares).sum())) / len(shares))
+    balance = float(1 - shares @ shares)
+    weight = max(1 - within, 0) / max(balance, TINY) + MIN_CUT
+    return Cut(weight, balance, float(np.exp(entr(shares).sum())) / len(shares))
 
 
 def validity(graph: Sparse, ridge: LeaveOneOutRidge, labels: Array) -> float:
@@ -40,7 +40,7 @@ def validity(graph: Sparse, ridge: LeaveOneOutRidge, labels: Array) -> float:
     if labels.min() == labels.max():
         return 0.0
     cut = cut_of(graph, labels)
-    return max(ridge.predictability(labels), 0) * cut.evenness * (MIN_CUT / cut.weight) ** 0.5
+    return ridge.predictability(labels) * cut.evenness * (MIN_CUT / cut.weight) ** 0.5
 
 
 @compiled

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array
 from viewfuse.cluster.kmeans import kmeans
 from viewfuse.cluster.ridge import LeaveOneOutRidge
+from viewfuse.cluster.structure import MIN_MEAN_SIZE
 from viewfuse.context.batches import candidates
 from viewfuse.context.components import Components
 from viewfuse.context.covariates import RegressCovariates, with_coefficients, within_batches
@@ -26,8 +28,10 @@ N_JUDGED_ROWS = 3000
 N_AXES = 30
 RESTARTS = 3
 
-TRIED_K = (2, 4, 8)  # tuned
-MIN_GAIN = 1.02  # tuned: a stronger correction must be so much better than a milder one
+TRIED_K = (2, 3, 4, 6, 8, 12, 16, 24)  # the number of clusters is not known yet
+CHANCE_MERIT = (
+    0.015  # tuned: about what clusters of noise earn, where a correction leaves only noise
+)
 N_NEIGHBOURS = 15  # the single-cell field's custom
 
 
@@ -38,7 +42,7 @@ class Correction:
     Attributes
     ----------
     name : str
-        "none", "centring", "centring and scaling", "Harmony" or "centring and Harmony".
+        "none", "centring" or "centring and scaling".
     merits : dict
         For each of those, how well contrasts within the uncorrected batches predict its clusters.
     retained : dict
@@ -64,11 +68,11 @@ def correct(
     head = slice(N_FITTED_ROWS)
     present = components.present[head]
     scores = joining(present, *(table[head] for table in components.tables))
+    is_known = present[:, column_views]
     stages = [stage(joining, ["present", *components.names], "uncorrected")]
     terms = []
 
     if regression is not None and design is not None:
-        is_known = present[:, column_views]
         regression = with_coefficients(regression, design[head], scores, is_known, batch[head])
         scores = regression(design[head], scores) * is_known
         stages.append(stage(regression, ["covariates", "uncorrected"], "adjusted"))
@@ -77,15 +81,14 @@ def correct(
     correction = None
     if len(batches) > 1:
         log.info("Correcting %d batches", len(batches))
-        steps = dict(candidates(scores, present, column_views, batch[head], batches))
+        steps = dict(candidates(scores, is_known, batch[head], batches))
         judged = slice(N_JUDGED_ROWS)
-        inputs = present[judged], batch[judged], scores[judged]
-        correction = _choose(
-            {name: step(*inputs) for name, step in steps.items()}, inputs[1], batches
-        )
+        rows = batch[judged], scores[judged]
+        corrected = {name: step(*rows) * is_known[judged] for name, step in steps.items()}
+        correction = _choose(corrected, batch[judged], batches)
         if correction.name != "none":
             source = stages[-1].outputs[0]
-            stages.append(stage(steps[correction.name], ["present", "batch", source], "corrected"))
+            stages.append(stage(steps[correction.name], ["batch", source], "corrected"))
             terms.append(f"batch correction by {correction.name}")
     if not terms:
         return components, correction
@@ -101,12 +104,14 @@ def correct(
 
 
 def _choose(corrected: dict[str, Array], batch: Array, batches: tuple[str, ...]) -> Correction:
-    """The mildest correction that no other clearly beats. The first is none."""
+    """The best correction, if it beats none by more than chance."""
     uncorrected = corrected["none"]
-    ridge = LeaveOneOutRidge(within_batches(uncorrected, batch))
-    found = in_parallel(lambda scores: _merit(scores, batch, ridge), corrected.values())
+    contrasts = within_batches(uncorrected, batch)
+    judge = partial(_merit, batch, contrasts, LeaveOneOutRidge(contrasts))
+    found = in_parallel(judge, corrected.values())
     merits = dict(zip(corrected, found, strict=True))
-    name = next(name for name in merits if MIN_GAIN * merits[name] >= max(merits.values()))
+    net = merits | {"none": merits["none"] + CHANCE_MERIT}
+    name = max(net, key=net.__getitem__)
     retained = {
         own: _retained(uncorrected[rows], corrected[name][rows])
         for own, rows in zip(batches, rows_by_batch(batch, len(batches)), strict=True)
@@ -114,21 +119,22 @@ def _choose(corrected: dict[str, Array], batch: Array, batches: tuple[str, ...])
     return Correction(name, merits, retained)
 
 
-def _merit(scores: Array, batch: Array, ridge: LeaveOneOutRidge) -> float:
-    """How much of the clusters one regression predicts from contrasts within batches.
+def _merit(batch: Array, contrasts: Array, ridge: LeaveOneOutRidge, corrected: Array) -> float:
+    """How well the corrected rows' clusters and the uncorrected contrasts predict each other.
 
-    Clusters that follow the batches have no such contrasts, and earn nothing. Nor do clusters that
-    join unlike groups, since a contrast must point the same way in every batch.
+    Both are centred within each batch, and one regression serves all batches. So clusters that
+    follow the batches explain nothing, and clusters that join unlike groups are hard to predict.
     """
-    points = leading_directions(scores, N_AXES)
+    points = leading_directions(corrected, N_AXES)
     merits = []
-    for k in TRIED_K:
-        labels = kmeans(points, min(k, len(points)), np.random.default_rng(0), RESTARTS)
-        indicators = np.eye(labels.max() + 1, dtype=np.float32)[labels]
-        contrasts = within_batches(indicators / np.sqrt(indicators.sum(axis=0)), batch)
-        errors = contrasts - ridge.predictions(contrasts)
-        merits.append((np.square(contrasts).sum() - np.square(errors).sum()) / (k - 1))
-    return max(float(np.mean(merits)), 0.0)
+    for k in np.minimum(TRIED_K, max(len(points) // MIN_MEAN_SIZE, 2)):
+        labels = kmeans(points, k, np.random.default_rng(0), RESTARTS)
+        indicators = np.eye(k, dtype=np.float32)[labels]
+        memberships = within_batches(indicators / np.sqrt(indicators.sum(axis=0)), batch)
+        predicted = ridge.r_squared(memberships)
+        explained = LeaveOneOutRidge(memberships).r_squared(contrasts)
+        merits.append(max(predicted, 0) ** 2 * max(explained, 0))
+    return float(np.mean(merits))
 
 
 def _retained(before: Array, after: Array) -> float:

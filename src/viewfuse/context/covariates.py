@@ -73,7 +73,7 @@ def with_coefficients(
 ) -> RegressCovariates:
     """From contrasts within batches, whose own effects are removed afterwards."""
     coefficients = np.zeros((design.shape[1], scores.shape[1]), np.float32)
-    for columns, rows in column_groups(is_known):
+    for columns, rows in _column_groups(is_known):
         contrasts = within_batches(design[rows], batch[rows])
         coefficients[:, columns] = np.linalg.lstsq(contrasts, scores[rows][:, columns], 1e-4)[0]
     return replace(step, coefficients=coefficients)
@@ -83,7 +83,7 @@ def within_batches(values: Array, batch: Array) -> Array:
     return np.asarray(values - group_means(values, batch, batch.max(initial=0) + 1)[batch])
 
 
-def column_groups(is_known: Array) -> list[tuple[Array, Array]]:
+def _column_groups(is_known: Array) -> list[tuple[Array, Array]]:
     """Runs of columns that the same rows know, with those rows."""
     starts = np.flatnonzero((is_known[:, 1:] != is_known[:, :-1]).any(axis=0)) + 1
     runs = np.split(np.arange(is_known.shape[1]), starts)

@@ -1,6 +1,7 @@
 """How far to smooth, and over which graphs. Candidates are judged on what they have not touched."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,16 @@ from viewfuse._linalg.dense import TINY, unit_rows
 from viewfuse._linalg.distances import nearest
 from viewfuse._linalg.eigen import leading_axes
 from viewfuse._linalg.products import gram, project, squared_norms
+from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse, with_values
 from viewfuse.cluster.kmeans import group_means, kmeans
 from viewfuse.cluster.ridge import LeaveOneOutRidge
 from viewfuse.context.components import Components
+from viewfuse.context.covariates import within_batches
+from viewfuse.context.overlay import overlay_notes
 from viewfuse.data.hashing import scramble
 from viewfuse.data.sampling import Sample, content_keys
-from viewfuse.graph.smoothing import RandomWalk, Smooth, mixed_walk
+from viewfuse.graph.smoothing import RandomWalk, Smooth, mixed_walk, site_means, sites_of
 from viewfuse.model.running import Runner
 from viewfuse.pipeline import Pipeline, stage
 from viewfuse.preprocess.joint import Concatenate
@@ -34,7 +38,32 @@ RESTARTS = 3
 CHANCE_DEVIATIONS = 5
 HELD_OUT_EVERY = 5
 MIN_GAIN = 1.05  # tuned: the best of several candidates is a little lucky
-USUAL_K = 7  # what the candidates are clustered into before k is known
+CLEAR = 0.85  # tuned: the predictability of clusters that need no smoothing
+TRIED_K = (2, 3, 4, 5, 6, 7)  # k is not known yet. Smoothed scores are clustered into the last.
+
+
+class Neighbourhoods(NamedTuple):
+    """Of all samples."""
+
+    graphs: list[Sparse]
+    n_spatial: int  # 1 if the first graph is that of the coordinates, else 0
+    sites: Array
+    sections: Array  # each sample's batch, where there are coordinates
+    keys: Array  # random numbers that the samples' values decide
+
+
+class _Merit(NamedTuple):
+    predictability: float  # from the unsmoothed scores
+    n_contrasts: float  # that those predict
+    modularity: float  # on links that the smoothing did not use
+
+    @property
+    def value(self) -> float:
+        return max(self.predictability, 0) * self.modularity
+
+    def outdoes(self, finer: "_Merit") -> bool:
+        """Whether the finer clustering is worse, and adds only patches that nothing predicts."""
+        return self.value > finer.value and MIN_GAIN * self.n_contrasts > finer.n_contrasts
 
 
 class Smoothing(NamedTuple):
@@ -47,6 +76,7 @@ class Smoothed(NamedTuple):
     runner: Runner  # it keeps the smoothed scores of all rows
     graph_weights: Array
     unsmoothed: Array | None  # the training rows' scores side by side; None if nothing changed
+    notes: tuple[str, ...]
 
 
 def smooth(components: Components, runner: Runner, sample: Sample, seed: int) -> Smoothed:
@@ -55,49 +85,54 @@ def smooth(components: Components, runner: Runner, sample: Sample, seed: int) ->
     views = runner.views
     n_spatial = int(views.coordinates is not None)
     walking = RandomWalk(n_spatial * SPATIAL_NEIGHBOURS, TIE_MARGIN, np.ones(0))
-    graphs = walking.graphs(views.coordinates, runner.batch, views.graphs)
+    sites = sites_of(views.coordinates, runner.batch)
+    graphs = walking.graphs(views.coordinates, runner.batch, views.graphs, sites)
     wanted = ["present", *components.names]
     present, *tables = runner.run(Pipeline(components.stages), wanted).values()
     is_whole = len(tables) == 1 and present.all()
     joined = tables[0] if is_whole else Concatenate(sample.view_order)(present, *tables)
     keys = content_keys(views, seed)
-    weights, n_steps = choose_smoothing(joined, graphs, n_spatial, keys, sample.rows, seed)
+    rows = sample.rows[:N_ROWS]
+    scores = joined[rows] - joined[rows].mean(axis=0)
+    points = project(joined, leading_axes(gram(scores), N_AXES))
+    neighbourhoods = Neighbourhoods(graphs, n_spatial, sites, n_spatial * runner.batch, keys)
+    weights, n_steps = choose_smoothing(scores, points, neighbourhoods, rows, seed)
+    notes = []
+    if n_spatial and views.batch is None:
+        notes += overlay_notes(points, graphs[0], sites, rows)
     if not n_steps:
-        return Smoothed(components, runner, weights, None)
+        notes.append("The neighbourhoods do not help to find clusters, and were not used.")
+        return Smoothed(components, runner, weights, None, tuple(notes))
+    if not (n_spatial and weights[0]):
+        sites = np.arange(len(views))
 
     unsmoothed = joined[sample.rows]
-    del joined
+    del joined, points
     walk = mixed_walk(graphs, weights)
     names = [f"view{view}/smoothed" for view in range(len(tables))]
-    stages = [stage(replace(walking, weights=weights), ["coordinates", "batch", "graphs"], "walk")]
+    walking = replace(walking, weights=weights)
+    stages = [stage(walking, ["coordinates", "batch", "graphs"], "walk", "sites")]
     known = {"present": present}
     for view, (source, name) in enumerate(zip(components.names, names, strict=True)):
         step = Smooth(view, n_steps)
-        stages.append(stage(step, ["walk", "present", source], name))
-        known[name] = step(walk, present, tables.pop(0))
+        stages.append(stage(step, ["walk", "sites", "present", source], name))
+        known[name] = step(walk, sites, present, tables.pop(0))
     smoothed = [known[name][sample.rows] for name in names]
     term = f"smoothing over a {n_steps}-step random walk"
     changed = components.changed(smoothed, names, stages, term)
-    return Smoothed(changed, replace(runner, known=known), weights, unsmoothed)
+    return Smoothed(changed, replace(runner, known=known), weights, unsmoothed, tuple(notes))
 
 
 def choose_smoothing(
-    scores: Array,
-    graphs: list[Sparse],
-    n_spatial: int,
-    keys: Array,
-    rows: Array,
-    seed: int,
+    scores: Array, points: Array, neighbourhoods: Neighbourhoods, rows: Array, seed: int
 ) -> Smoothing:
-    """`scores` and the graphs have all samples, and `rows` are random ones.
+    """`scores` has the random `rows`, and `points` the leading components of all samples.
 
     A graph whose neighbours are no more alike than strangers is dropped. The others are tried
     alone and together. A clustering is as good as the product of its predictability from the
     unsmoothed scores and its modularity on links that the smoothing did not use.
     """
-    rows = rows[:N_ROWS]
-    unsmoothed = scores[rows] - scores[rows].mean(axis=0)
-    points = project(scores, leading_axes(gram(unsmoothed), N_AXES))
+    graphs, n_spatial, sites, sections, keys = neighbourhoods
     is_trusted = np.array([_is_autocorrelated(points, graph, rows) for graph in graphs])
     none = Smoothing(np.zeros(len(graphs)), 0)
     if not is_trusted.any():
@@ -107,10 +142,10 @@ def choose_smoothing(
     seen = graphs[:n_spatial] + [_links(g, keys, is_held_out=False) for g in graphs[n_spatial:]]
     unseen = graphs[:n_spatial] + [_links(g, keys, is_held_out=True) for g in graphs[n_spatial:]]
     trusted = [unseen[graph][rows] for graph in np.flatnonzero(is_trusted)]
-    ridge = LeaveOneOutRidge(unsmoothed)
-    k = min(USUAL_K, len(rows))
+    ridge = LeaveOneOutRidge(within_batches(scores, sections[rows]))
 
-    def merit(smoothed: Array) -> float:
+    def merit(smoothed: Array, k: int) -> _Merit:
+        k = min(k, len(rows))
         mean = smoothed[rows].mean(axis=0)
         drawn = unit_rows(smoothed[rows] - mean)
         labels = kmeans(drawn, k, np.random.default_rng(seed), RESTARTS)
@@ -119,20 +154,23 @@ def choose_smoothing(
         for links in trusted:
             ends, places = np.unique(links.indices, return_inverse=True)
             end_labels = nearest(unit_rows(smoothed[ends] - mean), centres, 1)[0][places, 0]
-            modularities.append(_modularity(links, labels, end_labels, k))
-        return max(ridge.predictability(labels), 0) * float(np.mean(modularities))
+            modularities.append(_modularity(links, sections[rows], labels, end_labels, k))
+        return _Merit(*ridge.judge(labels), float(np.mean(modularities)))
 
     mixtures = list(np.eye(len(graphs))[is_trusted])
     if len(mixtures) > 1:
         mixtures.append(is_trusted / is_trusted.sum())
-    best, best_merit = none, MIN_GAIN * merit(points)
+    unsmoothed = in_parallel(partial(merit, points), TRIED_K)
+    clear = [each for each in unsmoothed if each.predictability > CLEAR]
+    best, best_value = none, MIN_GAIN * unsmoothed[-1].value
     for weights in mixtures:
         walk = mixed_walk(seen, weights)
-        smoothed = points
+        smoothed = site_means(points, sites) if n_spatial and weights[0] else points
         for n_steps in range(1, MAX_STEPS + 1):
             smoothed = project(walk, smoothed)
-            if (found := merit(smoothed)) > best_merit:
-                best, best_merit = Smoothing(weights, n_steps), found
+            found = merit(smoothed, TRIED_K[-1])
+            if found.value > best_value and not any(each.outdoes(found) for each in clear):
+                best, best_value = Smoothing(weights, n_steps), found.value
     return best
 
 
@@ -155,10 +193,16 @@ def _links(graph: Sparse, keys: Array, is_held_out: bool) -> Sparse:
     return kept
 
 
-def _modularity(links: Sparse, labels: Array, end_labels: Array, k: int) -> float:
-    """Every node has the same say, however many links it has."""
+def _modularity(links: Sparse, sections: Array, labels: Array, end_labels: Array, k: int) -> float:
+    """Every node has the same say. Chance is that within a section, since no link leaves one."""
     degrees = np.diff(links.indptr)
     weights = links.data / links.sum(axis=1).repeat(degrees)
-    pairs = np.bincount(labels.repeat(degrees) * k + end_labels, weights, k * k).reshape(k, k)
-    pairs = pairs / (pairs.sum() + TINY)
-    return float(np.trace(pairs) - pairs.sum(axis=0) @ pairs.sum(axis=1))
+    weights /= weights.sum() + TINY
+    start_labels, sections = labels.repeat(degrees), sections.repeat(degrees)
+    n_cells = k * (sections.max(initial=0) + 1)
+    starts, ends = (
+        np.bincount(sections * k + own, weights, n_cells).reshape(-1, k)
+        for own in (start_labels, end_labels)
+    )
+    by_chance = (starts * ends).sum(axis=1) / (starts.sum(axis=1) + TINY)
+    return float(weights @ (start_labels == end_labels) - by_chance.sum())

@@ -1,13 +1,17 @@
 """Whether the data has clusters, and how many. The answers are the same for every method."""
 
 import numpy as np
+from scipy import sparse
 
 from viewfuse._linalg.products import project
-from viewfuse._runtime.types import Array
+from viewfuse._runtime.types import Array, as_sparse
 from viewfuse.cluster import structure
 from viewfuse.cluster.n_clusters import KChoice, weigh_counts
 from viewfuse.cluster.spaces import embed, mean_graph
 from viewfuse.fitting.reduction import Reduced
+from viewfuse.model.running import Results
+from viewfuse.pipeline import Pipeline
+from viewfuse.preprocess.kinds import is_binary
 from viewfuse.preprocess.scaling import has_library_sizes
 from viewfuse.preprocess.steps import row_totals
 from viewfuse.progress import log
@@ -26,15 +30,35 @@ def choose_k(reduced: Reduced, k_range: tuple[int, int], is_structured: bool) ->
     n = len(identities)
     high = max(low, min(high, n // structure.MIN_MEAN_SIZE, identities.max() + 1))
     usual = min(USUAL_K, n // structure.MIN_MEAN_SIZE // 2 + 1)
-    graph = mean_graph(embed(reduced.joint, max(usual, low), identities))
-    return weigh_counts(graph, reduced.judged[:n], np.arange(low, high + 1), is_structured)
+    embeddings = embed(reduced.joint, max(usual, low), identities)
+    graphs = [mean_graph(embeddings), *(each.graph for each in embeddings.values())]
+    return weigh_counts(graphs, reduced.judged[:n], np.arange(low, high + 1), is_structured)
 
 
 def has_structure(reduced: Reduced) -> bool:
     joint = reduced.joint
-    scores = joint.scores[: structure.N_ROWS]
-    points = project(scores, joint.shared_axes(USUAL_K))
-    return structure.has_structure(points, joint.l2_epsilon, _log_depths(reduced), reduced.seed)
+    axes = joint.shared_axes(USUAL_K)
+    points = project(joint.scores[: structure.N_ROWS], axes)
+    unlinked = [project(scores, axes) for scores in _unlinked_scores(reduced)]
+    depths = _log_depths(reduced)
+    return structure.has_structure(points, joint.l2_epsilon, depths, unlinked, reduced.seed)
+
+
+def _unlinked_scores(reduced: Reduced) -> list[Array]:
+    """Binary columns make clumps even if they are unrelated, as they are once each is shuffled."""
+    views = reduced.sample.views
+    is_given = reduced.sources[0].name == "view0"
+    if not is_given or not all(map(is_binary, views.tables)):
+        return []
+    present = reduced.present[: structure.N_ROWS]
+    values: Results = {"present": present}
+    for view, table in enumerate(views.tables):
+        head = sparse.coo_array(as_sparse(table[: len(present)]))
+        # Rows are in random order, so rotating a column by a hash of its own shuffles it.
+        keys = np.bincount(head.col, np.sqrt(head.row + 2), head.shape[1])
+        rows = (head.row + (keys * 1000).astype(int)[head.col]) % len(present)
+        values[f"view{view}"] = sparse.csr_array((head.data, (rows, head.col)), head.shape)
+    return list(Pipeline(reduced.stages).run(values, ["joint/scores"]))
 
 
 def _log_depths(reduced: Reduced) -> Array:

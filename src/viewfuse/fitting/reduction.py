@@ -29,11 +29,13 @@ from viewfuse.preprocess.inspection import (
 )
 from viewfuse.preprocess.joint import WHITEN, JointPCA, fit_joint_pca, n_view_components
 from viewfuse.preprocess.kinds import ViewSpec
-from viewfuse.preprocess.pca import PCA, SUMMARY_COMPONENTS, fit_pca
+from viewfuse.preprocess.pca import PCA, fit_pca
 from viewfuse.preprocess.recipes import STANDARD
 from viewfuse.preprocess.scaling import Scaled, fit_scaling, with_column_weights
 from viewfuse.preprocess.steps import DepthAdjustedLinear
 from viewfuse.preprocess.support import fit_support
+
+CONTEXT_COMPONENTS = 30  # tuned; the sparse features of a network need as many as ever
 
 Result = TypeVar("Result")
 
@@ -135,9 +137,9 @@ def reduce_views(
         if correction is not None and correction.name == "none":
             notes += ("No batch correction did better than none, so none was applied.",)
         if views.coordinates is not None or views.graphs is not None:
-            components, runner, graph_weights, unsmoothed = smooth(components, runner, sample, seed)
-            if unsmoothed is None:
-                notes += ("The neighbourhoods do not help to find clusters, and were not used.",)
+            smoothed = smooth(components, runner, sample, seed)
+            components, runner, graph_weights, unsmoothed, more_notes = smoothed
+            notes += more_notes
         if components.terms:
             stages = components.stages
             sources = _changed_sources(components, terms)
@@ -229,7 +231,7 @@ def _components(
     seed: int,
 ) -> tuple[Components, list[tuple[str, ...]]]:
     """Unwhitened PC scores, and for each view the steps to them in words."""
-    count = n_view_components(len(sources)) if views.graphs else SUMMARY_COMPONENTS
+    count = n_view_components(len(sources)) if views.graphs else CONTEXT_COMPONENTS
     pcas = each_view(lambda view: fit_pca(scaled[view], count, 0, seed), sources)
     names = tuple(f"{source.name}/components" for source in sources)
     stages = [masking]
@@ -250,7 +252,9 @@ def _join(
     seed: int,
 ) -> tuple[JointPCA, tuple[tuple[str, ...], ...], list[Stage]]:
     count = n_view_components(len(sources))
-    pcas = each_view(lambda view: fit_pca(scaled[view], count, WHITEN, seed), sources)
+    pcas = each_view(
+        lambda view: fit_pca(scaled[view], count, WHITEN, seed, drops_noise=True), sources
+    )
     joint = fit_joint_pca(pcas, present, order, weights)
     names = [f"{name}/scores" for name in view_inputs(len(sources))]
     stages = []

@@ -11,6 +11,7 @@ from viewfuse._linalg.dense import scale_rows
 from viewfuse._linalg.products import project
 from viewfuse._runtime.rows import map_rows
 from viewfuse._runtime.types import Array, Sparse
+from viewfuse.data.hashing import hash_rows
 from viewfuse.graph.affinity import from_lists
 from viewfuse.pipeline import Step
 
@@ -19,44 +20,79 @@ QUERY_ROWS = 2**14  # long enough to be worth a thread
 
 @dataclass(frozen=True, eq=False)
 class RandomWalk(Step):
-    """The weighted mean of the transition matrices of the coordinates' graph and the given ones."""
+    """The weighted mean of the transition matrices of the coordinates' graph and the given ones.
 
-    op = "random_walk/1"
+    It also gives each row's site: a number that the rows at one position of one section share.
+    """
+
+    op = "random_walk/2"
     needs_all_rows = True
     n_neighbours: int  # in space; 0 if there are no coordinates
     tie_margin: float
     weights: Array  # the coordinates' first
 
-    def __call__(self, coordinates: Any, batch: Array, graphs: Any) -> Sparse:
-        return mixed_walk(self.graphs(coordinates, batch, graphs), self.weights)
+    def __call__(self, coordinates: Any, batch: Array, graphs: Any) -> tuple[Sparse, Array]:
+        is_spatial = self.n_neighbours and self.weights[0]
+        sites = sites_of(coordinates if is_spatial else None, batch)
+        return mixed_walk(self.graphs(coordinates, batch, graphs, sites), self.weights), sites
 
-    def graphs(self, coordinates: Any, batch: Array, graphs: Any) -> list[Sparse]:
+    def graphs(self, coordinates: Any, batch: Array, graphs: Any, sites: Array) -> list[Sparse]:
         found = [_undirected(graph) for graph in graphs or ()]
         if self.n_neighbours:
-            found.insert(0, _spatial_graph(coordinates, batch, self.n_neighbours, self.tie_margin))
+            found.insert(0, self._spatial(coordinates, batch, sites))
         return found
+
+    def _spatial(self, coordinates: Array, batch: Array, sites: Array) -> Sparse:
+        """A row links to one row of each neighbouring site, which stands for all rows there."""
+        if are_all_apart(sites):
+            return _spatial_graph(coordinates, batch, self.n_neighbours, self.tie_margin)
+        first = np.unique(sites, return_index=True)[1]
+        graph = _spatial_graph(coordinates[first], batch[first], self.n_neighbours, self.tie_margin)
+        graph = graph[sites]
+        return sparse.csr_array((graph.data, first[graph.indices], graph.indptr), (len(sites),) * 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Smooth(Step):
-    """A row becomes the mean of where a walk of `n_steps` ends, among rows with the view."""
+    """The mean of a row's site, and then of where a walk of `n_steps` ends.
 
-    op = "smooth/1"
+    Only rows that have the view count.
+    """
+
+    op = "smooth/2"
     needs_all_rows = True
     view: int
     n_steps: int
 
-    def __call__(self, walk: Sparse, present: Array, scores: Array) -> Array:
+    def __call__(self, walk: Sparse, sites: Array, present: Array, scores: Array) -> Array:
         has_view = present[:, self.view, None]
         if has_view.all():
-            return self._walked(walk, scores)
-        reached = self._walked(walk, has_view.astype(np.float32))
-        return np.asarray(self._walked(walk, scores * has_view) / np.maximum(reached, 1e-20))
+            return self._walked(walk, site_means(scores, sites))
+        reached = self._walked(walk, site_means(has_view.astype(np.float32), sites))
+        total = self._walked(walk, site_means(scores * has_view, sites))
+        return np.asarray(total / np.maximum(reached, 1e-20))
 
     def _walked(self, walk: Sparse, values: Array) -> Array:
         for _ in range(self.n_steps):
             values = project(walk, values)
         return values
+
+
+def sites_of(coordinates: Array | None, batch: Array) -> Array:
+    if coordinates is None:
+        return np.arange(len(batch))
+    return np.unique(hash_rows(np.column_stack([coordinates, batch])), return_inverse=True)[1]
+
+
+def are_all_apart(sites: Array) -> bool:
+    return bool(sites.max() == len(sites) - 1)
+
+
+def site_means(values: Array, sites: Array) -> Array:
+    if are_all_apart(sites):
+        return values
+    shares = (1 / np.bincount(sites)).astype(np.float32)[sites, None]
+    return np.asarray((from_lists(sites[:, None], shares, sites.max() + 1).T @ values)[sites])
 
 
 def mixed_walk(graphs: list[Sparse], weights: Array) -> Sparse:

@@ -41,7 +41,7 @@ class Runner:
             context = {"coordinates": self.views.coordinates, "graphs": self.views.graphs}
             read = {name for each in whole for name in each.inputs} - {*written, *context}
             values = self._run_on_views(pipeline, sorted(read), None) | context
-            kept = ["present", *(name for name in written if name != "walk")]
+            kept = ["present", *(name for name in written if name not in ("walk", "sites"))]
             self.known = dict(zip(kept, pipeline.run(values, kept), strict=True))
         known = self.known | {"batch": self.batch}
         if rows is not None:

@@ -12,6 +12,7 @@ from viewfuse._linalg.products import project
 from viewfuse._runtime.device import cast, is_tensor, namespace
 from viewfuse._runtime.types import Array
 from viewfuse.context.batches import with_rows
+from viewfuse.graph import smoothing
 from viewfuse.pipeline import PortableStep
 from viewfuse.preprocess.steps import log1p_in_place
 
@@ -112,3 +113,24 @@ def _score(indices: Array, squared_distances: Array, spacings: Array) -> Array:
 
 def _log_distances(squared_distances: Array) -> Array:
     return namespace(squared_distances).log(squared_distances.mean(axis=1) + 1e-5)
+
+
+@dataclass(frozen=True, eq=False)
+class RandomWalk(smoothing.RandomWalk):
+    """Every row is a site of its own."""
+
+    op = "random_walk/1"
+
+    def __call__(self, coordinates: Any, batch: Array, graphs: Any) -> Any:
+        found = self.graphs(coordinates, batch, graphs, np.arange(len(batch)))
+        return smoothing.mixed_walk(found, self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Smooth(smoothing.Smooth):
+    """Every row is a site of its own."""
+
+    op = "smooth/1"
+
+    def __call__(self, walk: Any, present: Array, scores: Array) -> Array:  # type: ignore[override]
+        return super().__call__(walk, np.arange(len(scores)), present, scores)

@@ -42,7 +42,11 @@ def column_scales(table: Table, rule: str) -> tuple[Array, Array, Array]:
 
 
 def centres_and_units(table: Array) -> tuple[Array, Array]:
-    """Each dense column's median, and the distance from it at which its tails begin."""
+    """For each dense column, the centre of an arcsinh and the distance at which its tails begin.
+
+    The centre is the median. It is 0 if the view is more symmetric in logarithms, which the
+    arcsinh then is.
+    """
     ordered = np.sort(np.ascontiguousarray(table[:QUANTILE_ROWS].T))  # NaN comes last
     last = (np.count_nonzero(ordered == ordered, axis=1) - 1).clip(0)
     ranks = np.rint(last[:, None] * [0.1, 0.5, 0.9]).astype(int)
@@ -51,8 +55,19 @@ def centres_and_units(table: Array) -> tuple[Array, Array]:
     if (is_tied := units == 0).any():
         distances = np.nan_to_num(np.abs(table[:, is_tied] - centres[is_tied]))
         units[is_tied] = 2 * distances.mean(axis=0)
+    is_amount = (low > 0) & (low < centres) & (centres < high)
+    deciles = low[is_amount], centres[is_amount], high[is_amount]
+    if is_amount.mean() > 0.5 and _are_log_symmetric(*deciles):
+        centres, units = np.where(is_amount, 0, centres), np.where(is_amount, low / 2, units)
     limits = np.finfo(table.dtype)
     return centres, np.where(units > 0, units, 1).clip(limits.tiny, limits.max / 1024)
+
+
+def _are_log_symmetric(low: Array, median: Array, high: Array) -> bool:
+    """Whether the typical column's deciles lie more evenly around its median after a logarithm."""
+    skew = np.median(np.log(high - median) - np.log(median - low))
+    log_skew = np.median(np.log(np.log(high / median) / np.log(median / low)))
+    return bool(skew > abs(log_skew))
 
 
 def column_summary(table: Table) -> ColumnSummary:

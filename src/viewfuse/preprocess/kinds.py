@@ -57,6 +57,11 @@ def are_whole(table: Table) -> bool:
     return not (np.abs(values - np.rint(values)) > 0).any()
 
 
+def is_binary(table: Table) -> bool:
+    values = first_values(table)
+    return not ((values != 0) & (values != 1) & (values == values)).any()
+
+
 def _were_sampled(table: Table) -> bool:
     """Whether dense rows look like draws of unequal size, so that their totals are a nuisance.
 
@@ -70,7 +75,7 @@ def _were_sampled(table: Table) -> bool:
     if min(values.shape) < MIN_COUNTED_FEATURES:
         return False
     n_at_ceiling = np.count_nonzero(values.max(axis=0) == values.max())
-    return n_at_ceiling <= 2 and _variance_power(values / values.max()) > MIN_VARIANCE_POWER
+    return int(n_at_ceiling) <= 2 and _variance_power(values / values.max()) > MIN_VARIANCE_POWER
 
 
 def _variance_power(values: Array) -> float:

@@ -14,6 +14,9 @@ from viewfuse.preprocess.scaling import Scaled, fit_scaling
 from viewfuse.preprocess.steps import DepthAdjustedLinear, Linear, log_detected
 
 DEPTH_REMOVAL = 0.8  # tuned: the share of the regression on depth to remove; some of it is signal
+NOISE_MARGIN = 3  # tuned: components kept for each above the noise edge, behind which signal hides
+NOISE_EXTRA = 6
+NOISE_SLACK = 1.2  # tuned: real noise is a little stronger in some columns than in others
 MIN_NORMALISED_COMPONENTS = 10  # tuned: with fewer, the norm of a row's scores is signal
 SUMMARY_COMPONENTS = 50  # the single-cell field's custom
 
@@ -23,12 +26,17 @@ class PCA(NamedTuple):
     scores: Array  # of total variance 1
 
 
-def fit_pca(view: Scaled, count: int, whiten: float, seed: int) -> PCA:
+def fit_pca(view: Scaled, count: int, whiten: float, seed: int, drops_noise: bool = False) -> PCA:
     """Up to `count` components, each divided by its singular value to the power `whiten`."""
     table = view.table
     n, width = table.shape
     mean = None if view.is_centred else np.asarray(table.mean(axis=0))
     singular_values, axes = principal_axes(table, count, np.random.default_rng(seed), mean)
+    # Sparse counts have noise of very unequal variances, which the test cannot allow for.
+    is_tested = drops_noise and not sparse.issparse(table)
+    if is_tested and (n_signal := _n_above_noise(singular_values, n, width)):
+        kept = NOISE_MARGIN * n_signal + NOISE_EXTRA
+        singular_values, axes = singular_values[:kept], axes[:, :kept]
     if len(singular_values):
         deviations = singular_values ** (1 - whiten) / np.sqrt(n)
         axes = (axes / singular_values**whiten / np.linalg.norm(deviations)).astype(np.float32)
@@ -59,3 +67,13 @@ def pc_scores(
 ) -> Array:
     """The leading components of a raw view, scaled in the standard way. Shuffle its rows first."""
     return fit_pca(fit_scaling(table, spec, STANDARD, name), count, whiten, seed=0).scores
+
+
+def _n_above_noise(singular_values: Array, n: int, width: int) -> int:
+    """How many components lie above the Marchenko-Pastur edge of what the earlier ones leave."""
+    eigenvalues = singular_values**2
+    n_before = np.arange(len(eigenvalues))
+    residuals = n - (np.cumsum(eigenvalues) - eigenvalues)  # the total variance is 1
+    edges = residuals * ((n - n_before) ** -0.5 + (width - n_before) ** -0.5) ** 2
+    is_noise = eigenvalues <= NOISE_SLACK * edges
+    return int(is_noise.argmax()) if is_noise.any() else len(eigenvalues)

@@ -11,7 +11,7 @@ from viewfuse.data.sparsity import INSPECTED_ROWS, first_values, is_mostly_zero
 from viewfuse.errors import InputError
 from viewfuse.pipeline import Step
 from viewfuse.preprocess.columns import NON_NEGATIVE_RULES, centres_and_units, column_scales
-from viewfuse.preprocess.kinds import ViewSpec, are_whole, has_negatives
+from viewfuse.preprocess.kinds import ViewSpec, are_whole, has_negatives, is_binary
 from viewfuse.preprocess.recipes import Preset, Recipe
 from viewfuse.preprocess.steps import (
     Arcsinh,
@@ -103,8 +103,7 @@ def with_column_weights(view: Scaled, weights: Array) -> Scaled:
 
 def has_library_sizes(table: Table) -> bool:
     """Whether a view of counts holds counts indeed, and not weights or marks of presence."""
-    is_binary = np.fmax.reduce(first_values(table), axis=None, initial=0) <= 1
-    return not is_mostly_zero(table) or (are_whole(table) and not is_binary)
+    return not is_mostly_zero(table) or (are_whole(table) and not is_binary(table))
 
 
 def remove_depth(view: Scaled) -> None:

@@ -40,8 +40,8 @@ def fit_support(
     rows = [np.flatnonzero(has_view) for has_view in present.T]
     heads = [table[: len(own)] for table, own in zip(tables, rows, strict=True)]
     folds, n_variables = _deal_columns(heads, features, order)
-    # Chance alone gives about 2 / n. With few variables, those that are left say little.
-    floor = 2 / len(present) + 1 / n_variables**2
+    chance = np.sqrt(2 / len(present))  # the standard deviation of a correlation with neighbours
+    floor = chance**2 + 1 / n_variables**2  # with few variables, those that are left say little
 
     kernels = np.zeros((N_FOLDS, len(present), len(present)), np.float32)
     norms = np.zeros(len(heads))
@@ -61,7 +61,7 @@ def fit_support(
         covariances, variances, predicted_variances = moments
         correlations = covariances / np.sqrt(variances * predicted_variances + TINY)
         alignment = max(covariances.sum() / norms[view], 0)
-        return np.sqrt(correlations.clip(0) ** 2 + floor), alignment + floor
+        return np.sqrt((correlations - chance).clip(0) ** 2 + floor), alignment + floor
 
     column_weights, alignments = zip(*in_parallel(support, range(len(heads))), strict=True)
     return Support(list(column_weights), np.array(alignments) / sum(alignments))

@@ -1,12 +1,15 @@
 """`ViewFuse`: the estimator to reach for first."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
 from viewfuse._linalg.dense import TINY
 from viewfuse._runtime.threads import in_parallel
+from viewfuse._runtime.types import Array, Sparse
 from viewfuse.cluster.consensus import consensus
 from viewfuse.cluster.ridge import REFINING_RIDGE, LeaveOneOutRidge
 from viewfuse.cluster.spaces import embed, mean_graph
@@ -72,9 +75,9 @@ class ViewFuse(MultiViewClustering):
         refining = LeaveOneOutRidge(reduced.joint.scores, REFINING_RIDGE)
         candidates = propose(embeddings, graph, k, refining, int(rng.integers(2**32)))
 
-        judge = LeaveOneOutRidge(reduced.judged)
+        index = _index(reduced, graph)
         names, clusterings = zip(*candidates, strict=True)
-        indices = np.array(in_parallel(lambda labels: validity(graph, judge, labels), clusterings))
+        indices = np.array(in_parallel(index, clusterings))
         self.candidates_ = {
             names[i]: float(indices[i]) for i in np.argsort(-indices, kind="stable")
         }
@@ -82,3 +85,11 @@ class ViewFuse(MultiViewClustering):
 
         clearest = min(embeddings.values(), key=lambda each: cut_of(each.graph, labels).weight)
         return Learned(labels, chain(clearest.steps, "joint/scores", "embedding"), graph=graph)
+
+
+def _index(reduced: Reduced, graph: Sparse) -> Callable[[Array], float]:
+    ridge = LeaveOneOutRidge(reduced.judged)
+    if reduced.unsmoothed is None:
+        return partial(validity, graph, ridge)
+    # Smoothing gives any patch a clean cut, so predictability stands in for all three factors.
+    return lambda labels: ridge.predictability(labels) ** 3
