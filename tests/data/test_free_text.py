@@ -166,3 +166,8 @@ def test_a_file_may_have_nothing_but_text(posts, tmp_path, ending):
     posts.loc[::2, "text"] += ending
     posts[["text"]].to_csv(tmp_path / "posts.csv", index=False)
     assert list(vf.read_views(tmp_path / "posts.csv").cells[0]["text"]) == list(posts["text"])
+
+
+def test_predict_takes_raw_text(posts):
+    model = vf.ViewFuse(3).fit(posts[["text"]])
+    assert model.predict([*posts["text"][:3], "zebra"]).tolist() == [*model.labels_[:3], -1]

@@ -36,10 +36,9 @@ class Embedding(NamedTuple):
 
 
 def embed(
-    joint: JointPCA, k: int, identities: Array, names: Sequence[str] = SPACES
+    joint: JointPCA, scores: Array, identities: Array, k: int, names: Sequence[str] = SPACES
 ) -> dict[str, Embedding]:
-    """The rows that have `identities`, which are the first ones, in spaces sized for k clusters."""
-    scores = joint.scores[: len(identities)]
+    """Rows of joint PC scores in spaces sized for k clusters. Equal rows share an identity."""
     spaces = Spaces(joint, k)
     n_neighbours = int(np.clip(len(scores) // k, 3, MAX_NEIGHBOURS))
 

@@ -52,7 +52,7 @@ def as_covariates(covariates: Any, n_samples: int, ids: Array | None) -> dict[st
     """Each column as floats with NaN, or as text with None."""
     import pandas as pd
 
-    from viewfuse.data.frames import as_levels, only_counts, texts
+    from viewfuse.data.columns.parsing import as_levels, only_counts, texts
     from viewfuse.data.interchange import as_pandas
 
     remedy = f"Give a value, or a row of values, for each of the {n_samples} samples."

@@ -12,7 +12,6 @@ from viewfuse._runtime.types import Array
 from viewfuse.data.columns.choices import Choices
 from viewfuse.data.columns.encoding import Origin, precision
 from viewfuse.data.columns.parsing import as_documents, only_counts, texts
-from viewfuse.data.columns.parsing import as_levels as as_levels
 from viewfuse.data.columns.table import table_parts
 from viewfuse.data.columns.words import words_of
 from viewfuse.data.container import default_names

@@ -7,7 +7,7 @@ from viewfuse._linalg.products import project
 from viewfuse._runtime.types import Array, as_sparse
 from viewfuse.cluster import structure
 from viewfuse.cluster.n_clusters import KChoice, weigh_counts
-from viewfuse.cluster.spaces import embed, mean_graph
+from viewfuse.cluster.spaces import mean_graph
 from viewfuse.fitting.reduction import Reduced
 from viewfuse.model.running import Results
 from viewfuse.pipeline import Pipeline
@@ -30,7 +30,7 @@ def choose_k(reduced: Reduced, k_range: tuple[int, int], is_structured: bool) ->
     n = len(identities)
     high = max(low, min(high, n // structure.MIN_MEAN_SIZE, identities.max() + 1))
     usual = min(USUAL_K, n // structure.MIN_MEAN_SIZE // 2 + 1)
-    embeddings = embed(reduced.joint, max(usual, low), identities)
+    embeddings = reduced.embed(max(usual, low), n)
     graphs = [mean_graph(embeddings), *(each.graph for each in embeddings.values())]
     return weigh_counts(graphs, reduced.judged[:n], np.arange(low, high + 1), is_structured)
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Table
+from viewfuse.cluster.spaces import SPACES, Embedding, embed
 from viewfuse.context.components import Components
 from viewfuse.context.correction import Correction, correct
 from viewfuse.context.covariates import fit_design
@@ -31,6 +32,7 @@ from viewfuse.preprocess.joint import WHITEN, JointPCA, fit_joint_pca, n_view_co
 from viewfuse.preprocess.kinds import ViewSpec
 from viewfuse.preprocess.pca import PCA, fit_pca
 from viewfuse.preprocess.recipes import STANDARD
+from viewfuse.preprocess.rounding import rounding_noise
 from viewfuse.preprocess.scaling import Scaled, fit_scaling, with_column_weights
 from viewfuse.preprocess.steps import DepthAdjustedLinear
 from viewfuse.preprocess.support import fit_support
@@ -67,6 +69,7 @@ class Reduced:
     inspection: Inspection
     sources: tuple[Source, ...]
     joint: JointPCA
+    blurred: Array  # its scores, with noise that hides the steps of discrete columns
     terms: tuple[tuple[str, ...], ...]  # for each view, what leads from its source to `joint`
     stages: tuple[Stage, ...]
     runner: Runner  # of all samples
@@ -84,7 +87,16 @@ class Reduced:
     @property
     def judged(self) -> Array:
         """The scores to judge a clustering on. Smoothing makes any patch look like a cluster."""
-        return self.joint.scores if self.unsmoothed is None else self.unsmoothed
+        return self.blurred if self.unsmoothed is None else self.unsmoothed
+
+    def embed(
+        self, k: int, n_rows: int | None = None, names: Sequence[str] = SPACES
+    ) -> dict[str, Embedding]:
+        """The first training rows in spaces for k clusters, with their kNN graphs."""
+        identities = self.sample.identities[:n_rows]
+        if self.blurred is not self.joint.scores:
+            identities = np.arange(len(identities))
+        return embed(self.joint, self.blurred[:n_rows], identities, k, names)
 
     @property
     def score_names(self) -> list[str]:
@@ -151,6 +163,7 @@ def reduce_views(
         inspection=inspection,
         sources=sources,
         joint=joint,
+        blurred=_blurred(joint, scaled, present, order, seed),
         terms=joint_terms,
         stages=(*stages, *joint_stages),
         runner=runner,
@@ -269,9 +282,23 @@ def _join(
     return joint, terms, stages
 
 
+def _blurred(
+    joint: JointPCA, scaled: Sequence[Scaled], present: Array, order: Array, seed: int
+) -> Array:
+    rng = np.random.default_rng(seed)
+    scores = joint.scores
+    for view in order:
+        if sparse.issparse(table := scaled[view].table):
+            continue
+        if (noise := rounding_noise(table, joint.view_steps[view].matrix, rng)) is not None:
+            scores = scores.copy() if scores is joint.scores else scores
+            scores[present[:, view], joint.blocks[view]] += noise
+    return scores
+
+
 def _pca_terms(pca: PCA) -> list[str]:
     terms = [f"PCA to {pca.scores.shape[1]} components"]
-    return [*terms, "regression on depth"] if isinstance(pca.step, DepthAdjustedLinear) else terms
+    return [*terms, "regression on the number of non-zero features"] if isinstance(pca.step, DepthAdjustedLinear) else terms
 
 
 def _padded(scores: Array, has_view: Array) -> Array:

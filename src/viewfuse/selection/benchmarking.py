@@ -162,7 +162,7 @@ def _run(estimator: Any, views: Views, truth: Array, seed: int) -> dict[str, Any
     if "random_state" in final_step(estimator).get_params():
         final_step(estimator).set_params(random_state=seed)
     # The columns of a kernel are samples too. Ours need no shuffle, since order never matters.
-    if not (isinstance(estimator, MultiViewClustering) and estimator._is_pairwise(views)):
+    if not (isinstance(estimator, MultiViewClustering) and estimator._takes_pairs(views)):
         order = np.random.default_rng(seed).permutation(len(views))
         views, truth = views[order], truth[order]
     X = input_for(estimator, views)

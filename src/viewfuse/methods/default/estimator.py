@@ -12,7 +12,7 @@ from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse
 from viewfuse.cluster.consensus import consensus
 from viewfuse.cluster.ridge import REFINING_RIDGE, LeaveOneOutRidge
-from viewfuse.cluster.spaces import embed, mean_graph
+from viewfuse.cluster.spaces import mean_graph
 from viewfuse.cluster.validity import cut_of, validity
 from viewfuse.fitting.assembly import Learned
 from viewfuse.fitting.reduction import Reduced
@@ -70,7 +70,7 @@ class ViewFuse(MultiViewClustering):
     )
 
     def learn(self, reduced: Reduced, k: int, rng: np.random.Generator) -> Learned:
-        embeddings = embed(reduced.joint, k, reduced.sample.identities)
+        embeddings = reduced.embed(k)
         graph = mean_graph(embeddings)
         refining = LeaveOneOutRidge(reduced.joint.scores, REFINING_RIDGE)
         candidates = propose(embeddings, graph, k, refining, int(rng.integers(2**32)))
