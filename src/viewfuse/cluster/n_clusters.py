@@ -13,6 +13,7 @@ from viewfuse.cluster.validity import MIN_CUT, cut_of
 
 MAX_LEVELS = 3
 LEVEL_RATIO = 1.5  # tuned: levels that are closer say the same
+JUMP = 0.75  # tuned
 DETAIL = 1 / 8  # tuned: the power of the effective number of clusters in the evidence
 MIN_CONTRAST = (
     0.15  # tuned: what each cluster of a finer level must add to the predictable contrasts
@@ -73,7 +74,7 @@ def weigh_counts(
     )
     factors = {
         "separation": (1 + MIN_CUT - weight[:-1]).clip(0),
-        "jump": weight[1:] / weight[:-1],
+        "jump": (weight[1:] / weight[:-1]) ** JUMP,
         "predictability": np.sqrt(predictability.clip(0)),
         "detail": np.sqrt(balance[:-1]) * (evenness[:-1] * counts) ** DETAIL,
     }

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from viewfuse._linalg.dense import TINY, descending_eigh, polar, soft_normalise
-from viewfuse._linalg.products import squared_norms
+from viewfuse._linalg.products import project, squared_norms
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array
 from viewfuse.cluster.kmeans import group_means, kmeans
@@ -24,11 +24,11 @@ RESTARTS = 2
 N_MODES = 7
 
 MIN_MEAN_SIZE = 6
-NO_NORMALISATION = 1e4  # an epsilon at which soft L2 normalisation leaves rows as they are
+N_SIGNAL_AXES = 6  # tuned
 BEND_LIMIT = 2.5  # in standard deviations; past it the null goes straight on
 # Calibrated on simulated null sets, for under 5% of false alarms over all k.
 MISFIT = 0.05  # real data departs from any null by about this share, however many rows there are
-MIN_Z = 3.5
+MIN_Z = 3.1
 
 
 def has_structure(
@@ -48,13 +48,25 @@ def has_structure(
             lambda table: _tightness(table, k, l2_epsilon), [points, *unimodal, *unlinked]
         )
         mean = np.mean(by_chance[:N_REFERENCES])
-        deviation = np.hypot(np.std(by_chance[:N_REFERENCES], ddof=1), MISFIT * mean)
-        return bool(found - max([mean, *by_chance[N_REFERENCES:]]) > MIN_Z * deviation)
+        to_beat = max([mean, *by_chance[N_REFERENCES:]])
+        deviation = np.hypot(np.std(by_chance[:N_REFERENCES], ddof=1), MISFIT * to_beat)
+        return bool(found - to_beat > MIN_Z * deviation)
 
     return any(beats_null(k) for k in TRIED_K if len(points) >= MIN_MEAN_SIZE * k)
 
 
-def leading(points: Array, count: int, l2_epsilon: float) -> Array:
+def with_even_noise(scores: Array, axes: Array) -> Array:
+    """The scores along the axes, each row divided by its size outside the leading ones.
+
+    In a group with heavy tails some rows are larger all over, which the null cannot imitate.
+    """
+    points = project(scores, axes)
+    totals = squared_norms(scores)
+    noise = totals - squared_norms(points[:, : min(points.shape[1] // 2, N_SIGNAL_AXES)])
+    return np.asarray(points / np.sqrt(noise.clip(0) + np.median(totals) / 4 + 1e-12)[:, None])
+
+
+def _leading(points: Array, count: int, l2_epsilon: float) -> Array:
     """The first columns, softly normalised, as a fit with half as many clusters would see them."""
     points = points[:, :count].astype(np.float32, copy=False)
     return soft_normalise(points / np.sqrt(squared_norms(points).mean() + TINY), l2_epsilon)
@@ -87,7 +99,7 @@ class _UnimodalNull:
 
 def _tightness(points: Array, k: int, l2_epsilon: float) -> float:
     """Minus the logarithm of the cluster index, the share of variance within k-means clusters."""
-    points = leading(points, 2 * k, l2_epsilon)
+    points = _leading(points, 2 * k, l2_epsilon)
     labels = kmeans(points, k, np.random.default_rng(0), RESTARTS)
     within = squared_norms(points - group_means(points, labels, k)[labels]).mean()
     return float(-np.log(within / (points.var(axis=0).sum() + TINY) + 1e-9))

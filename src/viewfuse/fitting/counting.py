@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import sparse
 
-from viewfuse._linalg.products import project
 from viewfuse._runtime.types import Array, as_sparse
 from viewfuse.cluster import structure
 from viewfuse.cluster.n_clusters import KChoice, weigh_counts
@@ -21,6 +20,7 @@ N_ROWS = 2400
 ROWS_PER_CLUSTER = 20
 
 USUAL_K = 12  # tuned: the spaces are sized for so many clusters before their number is known
+SPACES = ("shared", "plain", "local")  # sized for too many clusters, the whitened space is noise
 
 
 def choose_k(reduced: Reduced, k_range: tuple[int, int], is_structured: bool) -> KChoice:
@@ -30,7 +30,7 @@ def choose_k(reduced: Reduced, k_range: tuple[int, int], is_structured: bool) ->
     n = len(identities)
     high = max(low, min(high, n // structure.MIN_MEAN_SIZE, identities.max() + 1))
     usual = min(USUAL_K, n // structure.MIN_MEAN_SIZE // 2 + 1)
-    embeddings = reduced.embed(max(usual, low), n)
+    embeddings = reduced.embed(max(usual, low), n, SPACES)
     graphs = [mean_graph(embeddings), *(each.graph for each in embeddings.values())]
     return weigh_counts(graphs, reduced.judged[:n], np.arange(low, high + 1), is_structured)
 
@@ -38,8 +38,8 @@ def choose_k(reduced: Reduced, k_range: tuple[int, int], is_structured: bool) ->
 def has_structure(reduced: Reduced) -> bool:
     joint = reduced.joint
     axes = joint.shared_axes(USUAL_K)
-    points = project(joint.scores[: structure.N_ROWS], axes)
-    unlinked = [project(scores, axes) for scores in _unlinked_scores(reduced)]
+    tables = [joint.scores[: structure.N_ROWS], *_unlinked_scores(reduced)]
+    points, *unlinked = (structure.with_even_noise(scores, axes) for scores in tables)
     depths = _log_depths(reduced)
     return structure.has_structure(points, joint.l2_epsilon, depths, unlinked, reduced.seed)
 

@@ -298,7 +298,11 @@ def _blurred(
 
 def _pca_terms(pca: PCA) -> list[str]:
     terms = [f"PCA to {pca.scores.shape[1]} components"]
-    return [*terms, "regression on the number of non-zero features"] if isinstance(pca.step, DepthAdjustedLinear) else terms
+    return (
+        [*terms, "regression on the number of non-zero features"]
+        if isinstance(pca.step, DepthAdjustedLinear)
+        else terms
+    )
 
 
 def _padded(scores: Array, has_view: Array) -> Array:

@@ -15,7 +15,6 @@ from viewfuse.preprocess.steps import DepthAdjustedLinear, Linear, log_detected
 
 DEPTH_REMOVAL = 0.8  # tuned: the share of the regression on depth to remove; some of it is signal
 NOISE_MARGIN = 3  # tuned: components kept for each above the noise edge, behind which signal hides
-NOISE_EXTRA = 6
 NOISE_SLACK = 1.2  # tuned: real noise is a little stronger in some columns than in others
 MIN_NORMALISED_COMPONENTS = 10  # tuned: with fewer, the norm of a row's scores is signal
 SUMMARY_COMPONENTS = 50  # the single-cell field's custom
@@ -35,7 +34,7 @@ def fit_pca(view: Scaled, count: int, whiten: float, seed: int, drops_noise: boo
     # Sparse counts have noise of very unequal variances, which the test cannot allow for.
     is_tested = drops_noise and not sparse.issparse(table)
     if is_tested and (n_signal := _n_above_noise(singular_values, n, width)):
-        kept = NOISE_MARGIN * n_signal + NOISE_EXTRA
+        kept = NOISE_MARGIN * (n_signal + 2)
         singular_values, axes = singular_values[:kept], axes[:, :kept]
     if len(singular_values):
         deviations = singular_values ** (1 - whiten) / np.sqrt(n)

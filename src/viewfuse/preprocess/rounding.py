@@ -11,7 +11,6 @@ from viewfuse._runtime.types import Array
 
 N_ROWS = 128  # bounds the cost
 MIN_DEVIATION = 0.2  # of the column's own; less noise would change nothing
-STEP = 0.5
 
 
 def rounding_noise(table: Array, axes: Array, rng: np.random.Generator) -> Array | None:
@@ -23,7 +22,7 @@ def rounding_noise(table: Array, axes: Array, rng: np.random.Generator) -> Array
     gaps = np.diff(head)
     parted = (gaps > 0) * (ranks * (head.shape[1] - ranks))
     steps = (gaps * parted).sum(axis=1) / parted.sum(axis=1).clip(1)
-    deviations = np.minimum(STEP * steps, 2 * STEP * spreads)
+    deviations = np.minimum(steps / 2, spreads)
     is_discrete = deviations > MIN_DEVIATION * spreads
     if not is_discrete.any():
         return None
