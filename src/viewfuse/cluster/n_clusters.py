@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from viewfuse._linalg.dense import TINY
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse
 from viewfuse.cluster.agglomeration import agglomerate
 from viewfuse.cluster.ridge import LeaveOneOutRidge
 from viewfuse.cluster.validity import MIN_CUT, cut_of
+from viewfuse.graph.affinity import mean_graph
 
 MAX_LEVELS = 3
 LEVEL_RATIO = 1.5  # tuned: levels that are closer say the same
-JUMP = 0.75  # tuned
 DETAIL = 1 / 8  # tuned: the power of the effective number of clusters in the evidence
 MIN_CONTRAST = (
     0.15  # tuned: what each cluster of a finer level must add to the predictable contrasts
@@ -54,8 +55,8 @@ def weigh_counts(
 ) -> KChoice:
     """Choose among the consecutive `counts`. Clusters must be predictable from `judged`.
 
-    Each graph gives a clustering for every count, and all are measured on the first graph.
-    One greedy agglomeration has its accidents, so the measures are averaged.
+    Each graph, and their mean, gives a clustering for every count. One greedy agglomeration has
+    its accidents, so the measures are averaged over all of them.
     """
     ridge = LeaveOneOutRidge(judged)
     one_more = min(counts[-1] + 1, len(judged))
@@ -63,18 +64,19 @@ def weigh_counts(
 
     def measure(graph: Sparse) -> tuple[Array, Array]:
         clusterings = list(agglomerate(graph, [one_more, *counts[::-1].tolist()]))[::-1]
-        cuts = [cut_of(graphs[0], labels) for labels in clusterings]
+        cuts = [[cut_of(each, labels) for labels in clusterings] for each in graphs]
         predictions = [ridge.judge(clusterings[k - counts[0]]) for k in tried]
         return np.array(cuts), np.array(predictions)
 
-    cuts, predictions = zip(*in_parallel(measure, graphs), strict=True)
-    weight, balance, evenness = np.mean(cuts, axis=0).T
+    cuts, predictions = zip(*in_parallel(measure, [mean_graph(graphs), *graphs]), strict=True)
+    # A geometric mean, so that one graph of noise cannot hide a clean cut in the others.
+    weight, balance, evenness = np.exp(np.log(np.add(cuts, TINY)).mean(axis=(0, 1))).T
     predictability, n_contrasts = (
         np.interp(counts, tried, found) for found in np.mean(predictions, axis=0).T
     )
     factors = {
         "separation": (1 + MIN_CUT - weight[:-1]).clip(0),
-        "jump": (weight[1:] / weight[:-1]) ** JUMP,
+        "jump": np.sqrt(weight[1:] / weight[:-1]),
         "predictability": np.sqrt(predictability.clip(0)),
         "detail": np.sqrt(balance[:-1]) * (evenness[:-1] * counts) ** DETAIL,
     }

@@ -47,21 +47,14 @@ def embed(
         indices, squared_distances = distinct_neighbours(points, n_neighbours + 1, identities)
         return Embedding(steps, points, indices, adaptive_graph(indices, squared_distances))
 
-    # The local space needs the neighbours of the shared one.
-    first = [name for name in SPACES if name != "local" and name in (*names, "shared")]
-    if "local" not in names:
-        first = list(names)
-    found = dict(
-        zip(first, in_parallel(lambda n: embedding(getattr(spaces, n)()), first), strict=True)
-    )
-    if "local" in names:
-        found["local"] = embedding(spaces.local(found["shared"].knn_indices))
-    return {name: found[name] for name in names}
+    shared = embedding(spaces.shared())  # first, since the local space needs its neighbours
 
+    def named(name: str) -> Embedding:
+        if name == "local":
+            return embedding(spaces.local(shared.knn_indices))
+        return shared if name == "shared" else embedding(getattr(spaces, name)())
 
-def mean_graph(embeddings: dict[str, Embedding]) -> Sparse:
-    first, *others = (embedding.graph for embedding in embeddings.values())
-    return sum(others, first) * np.float32(1 / len(embeddings))
+    return dict(zip(names, in_parallel(named, names), strict=True))
 
 
 class Spaces:

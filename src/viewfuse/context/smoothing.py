@@ -39,7 +39,7 @@ CHANCE_DEVIATIONS = 5
 HELD_OUT_EVERY = 5
 MIN_GAIN = 1.05  # tuned: the best of several candidates is a little lucky
 CLEAR = 0.85  # tuned: the predictability of clusters that need no smoothing
-TRIED_K = (2, 3, 4, 5, 6, 7)  # k is not known yet. Smoothed scores are clustered into the last.
+TRIED_K = (2, 3, 4, 5, 6, 8)  # k is not known yet. Smoothed scores are clustered into the last.
 
 
 class Neighbourhoods(NamedTuple):

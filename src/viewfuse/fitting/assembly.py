@@ -13,7 +13,7 @@ from viewfuse.cluster import novelty
 from viewfuse.cluster.classifier import fit_classifier, fit_regressor, reference_rows
 from viewfuse.cluster.hierarchy import Hierarchy, fit_hierarchy
 from viewfuse.cluster.kmeans import group_means
-from viewfuse.cluster.spaces import Spaces, mean_graph
+from viewfuse.cluster.spaces import Spaces
 from viewfuse.data.schema import Schema
 from viewfuse.fitting.preparation import Prepared
 from viewfuse.fitting.reduction import Reduced
@@ -146,7 +146,7 @@ def _hierarchy(
     rows = slice(None if learned.graph is not None else TREE_ROWS)
     graph = learned.graph
     if graph is None:
-        graph = mean_graph(reduced.embed(k, TREE_ROWS, ["shared"]))
+        graph = reduced.embed(k, TREE_ROWS, ["shared"])["shared"].graph
     centres = group_means(points, learned.labels, k)
     return fit_hierarchy(points[rows], graph, learned.labels[rows], centres, levels[-1])
 

@@ -6,7 +6,6 @@ from scipy import sparse
 from viewfuse._runtime.types import Array, as_sparse
 from viewfuse.cluster import structure
 from viewfuse.cluster.n_clusters import KChoice, weigh_counts
-from viewfuse.cluster.spaces import mean_graph
 from viewfuse.fitting.reduction import Reduced
 from viewfuse.model.running import Results
 from viewfuse.pipeline import Pipeline
@@ -20,7 +19,6 @@ N_ROWS = 2400
 ROWS_PER_CLUSTER = 20
 
 USUAL_K = 12  # tuned: the spaces are sized for so many clusters before their number is known
-SPACES = ("shared", "plain", "local")  # sized for too many clusters, the whitened space is noise
 
 
 def choose_k(reduced: Reduced, k_range: tuple[int, int], is_structured: bool) -> KChoice:
@@ -30,8 +28,7 @@ def choose_k(reduced: Reduced, k_range: tuple[int, int], is_structured: bool) ->
     n = len(identities)
     high = max(low, min(high, n // structure.MIN_MEAN_SIZE, identities.max() + 1))
     usual = min(USUAL_K, n // structure.MIN_MEAN_SIZE // 2 + 1)
-    embeddings = reduced.embed(max(usual, low), n, SPACES)
-    graphs = [mean_graph(embeddings), *(each.graph for each in embeddings.values())]
+    graphs = [each.graph for each in reduced.embed(max(usual, low), n).values()]
     return weigh_counts(graphs, reduced.judged[:n], np.arange(low, high + 1), is_structured)
 
 

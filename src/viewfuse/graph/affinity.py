@@ -1,5 +1,7 @@
 """Sparse affinity graphs from kNN indices and distances."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
@@ -37,6 +39,11 @@ def adaptive_graph(indices: Array, squared_distances: Array) -> Sparse:
     """The symmetric graph of `adaptive_weights` over kNN indices."""
     weights = adaptive_weights(squared_distances)
     return symmetric(from_lists(indices[:, : weights.shape[1]], weights))
+
+
+def mean_graph(graphs: Sequence[Sparse]) -> Sparse:
+    first, *others = graphs
+    return sum(others, first) * np.float32(1 / len(graphs))
 
 
 def normalised(graph: Sparse) -> tuple[Sparse, Array]:

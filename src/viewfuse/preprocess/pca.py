@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from viewfuse._linalg.dense import TINY
 from viewfuse._linalg.eigen import principal_axes
 from viewfuse._linalg.products import squared_norms
 from viewfuse._runtime.types import Array, Table
@@ -33,7 +34,7 @@ def fit_pca(view: Scaled, count: int, whiten: float, seed: int, drops_noise: boo
     singular_values, axes = principal_axes(table, count, np.random.default_rng(seed), mean)
     # Sparse counts have noise of very unequal variances, which the test cannot allow for.
     is_tested = drops_noise and not sparse.issparse(table)
-    if is_tested and (n_signal := _n_above_noise(singular_values, n, width)):
+    if is_tested and (n_signal := _n_above_noise(singular_values, table)):
         kept = NOISE_MARGIN * (n_signal + 2)
         singular_values, axes = singular_values[:kept], axes[:, :kept]
     if len(singular_values):
@@ -68,11 +69,15 @@ def pc_scores(
     return fit_pca(fit_scaling(table, spec, STANDARD, name), count, whiten, seed=0).scores
 
 
-def _n_above_noise(singular_values: Array, n: int, width: int) -> int:
+def _n_above_noise(singular_values: Array, table: Array) -> int:
     """How many components lie above the Marchenko-Pastur edge of what the earlier ones leave."""
+    n, width = table.shape
     eigenvalues = singular_values**2
     n_before = np.arange(len(eigenvalues))
     residuals = n - (np.cumsum(eigenvalues) - eigenvalues)  # the total variance is 1
-    edges = residuals * ((n - n_before) ** -0.5 + (width - n_before) ** -0.5) ** 2
+    # Columns of unequal variance act like fewer columns.
+    variances = np.einsum("ij,ij->j", table, table).astype(float)
+    evenness = variances.mean() ** 2 / (np.square(variances).mean() + TINY)
+    edges = residuals * ((n - n_before) ** -0.5 + (evenness * (width - n_before)) ** -0.5) ** 2
     is_noise = eigenvalues <= NOISE_SLACK * edges
     return int(is_noise.argmax()) if is_noise.any() else len(eigenvalues)

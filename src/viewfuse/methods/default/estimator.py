@@ -12,10 +12,10 @@ from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse
 from viewfuse.cluster.consensus import consensus
 from viewfuse.cluster.ridge import REFINING_RIDGE, LeaveOneOutRidge
-from viewfuse.cluster.spaces import mean_graph
 from viewfuse.cluster.validity import cut_of, validity
 from viewfuse.fitting.assembly import Learned
 from viewfuse.fitting.reduction import Reduced
+from viewfuse.graph.affinity import mean_graph
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.default.candidates import propose
 from viewfuse.methods.docstrings import with_fragments
@@ -71,7 +71,7 @@ class ViewFuse(MultiViewClustering):
 
     def learn(self, reduced: Reduced, k: int, rng: np.random.Generator) -> Learned:
         embeddings = reduced.embed(k)
-        graph = mean_graph(embeddings)
+        graph = mean_graph([each.graph for each in embeddings.values()])
         refining = LeaveOneOutRidge(reduced.joint.scores, REFINING_RIDGE)
         candidates = propose(embeddings, graph, k, refining, int(rng.integers(2**32)))
 
