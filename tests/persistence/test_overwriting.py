@@ -7,7 +7,13 @@ import pytest
 
 import viewfuse as vf
 from viewfuse.persistence.atomic import staged
-from viewfuse.report.ownership import RESULT_FILES, result_files, result_folder, write_summary
+from viewfuse.report.ownership import (
+    GENERATED_FILES,
+    RESULT_FILES,
+    result_files,
+    result_folder,
+    write_summary,
+)
 
 
 def run(folder, names, text="ours"):
@@ -39,7 +45,7 @@ def test_a_file_that_the_new_run_lacks_is_removed_only_if_unchanged(name, text, 
 
 @pytest.mark.parametrize("lacking", [["checksums"], ["checksums", "files"]])
 def test_results_of_earlier_releases_are_still_replaced(lacking, tmp_path):
-    run(tmp_path, RESULT_FILES)
+    run(tmp_path, GENERATED_FILES)
     summary = json.loads((tmp_path / "summary.json").read_text())
     old = {key: value for key, value in summary.items() if key not in lacking}
     (tmp_path / "summary.json").write_text(json.dumps(old))

@@ -117,9 +117,11 @@ def test_names_and_merges_outlast_the_next_lesson(model, taught, views):
         assert np.mean(names_of(each) == expected) > 0.98
 
 
-def test_answers_overrule_the_name_of_a_whole_cluster(model, views):
-    taught = model.rename({0: "guess"}).teach(views, some_of_each(views.truth, 3))
-    assert "guess" not in taught.names_
+def test_answers_carve_a_group_out_of_a_named_cluster(model, views):
+    rows = np.flatnonzero(views.truth == "NK")[:20]
+    taught = model.rename({1: "T", 2: "T"}).teach(views, dict.fromkeys(rows, "NK"))
+    is_lymphoid = np.isin(views.truth, ["T", "NK"])
+    assert np.mean((names_of(taught) == views.truth)[is_lymphoid]) > 0.95
 
 
 def test_a_wrong_answer_is_kept_and_reported_but_does_not_spread(model, views, assert_consistent):

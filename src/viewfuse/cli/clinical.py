@@ -5,7 +5,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from viewfuse.cli.options import Names, Reading, names_in, text
+from viewfuse.cli.options import Names, Reading, file_and_column, names_in, text
 from viewfuse.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,10 +44,9 @@ class Clinical:
         """The file that `--survival` means, and the columns that it names."""
         if (given := self.survival) is None:
             return None, []
-        # Both a path and a column's name may hold a colon.
-        for end in [len(given), *(at for at, sign in enumerate(given) if sign == ":")]:
-            if Path(given[:end]).is_file():
-                return Path(given[:end]), names_in([given[end + 1 :]])
+        path, columns = file_and_column(given)
+        if path is not None:
+            return path, names_in([columns])
         if self.covariates is None:
             raise InputError(
                 f"--survival is {given!r}, which names no file. Give FILE, FILE:TIME,EVENT, or the "

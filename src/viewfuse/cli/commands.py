@@ -11,6 +11,7 @@ import viewfuse as vf
 from viewfuse.cli.clinical import Clinical
 from viewfuse.cli.options import (
     Annotate,
+    Figures,
     Files,
     Fitting,
     Machine,
@@ -18,11 +19,15 @@ from viewfuse.cli.options import (
     Output,
     Overwrite,
     Reading,
+    Report,
+    Stability,
+    file_and_column,
     names_in,
     pairs,
     text,
     with_groups,
 )
+from viewfuse.cli.record import Inputs, checksum
 from viewfuse.cli.session import session
 from viewfuse.cli.specs import data_sets, entrants, estimator_of
 from viewfuse.errors import InputError
@@ -97,11 +102,9 @@ def cluster(
         Names, text("VIEW=NUMBER", "Fix relative weights; other views get 1.")
     ] = None,
     clinical: Clinical,
-    report: Annotated[
-        bool, Option(help="Draw report.html, the slowest part of a small run.")
-    ] = True,
-    figures: Annotated[Names, text("pdf|svg", "Also write each figure as its own file.")] = None,
-    stability: Annotated[bool, Option("--stability", help="Refit on ten subsamples.")] = False,
+    report: Report = True,
+    figures: Figures = None,
+    stability: Stability = False,
     annotate: Annotate = False,
     overwrite: Overwrite = False,
     reading: Reading,
@@ -114,9 +117,7 @@ def cluster(
 
         formats = figure_formats(names_in(figures))
         outcomes, _ = clinical.survival_source()
-        inputs = (
-            files + reading.paths() + [path for path in (clinical.covariates, outcomes) if path]
-        )
+        inputs = Inputs(files, reading, clinical).paths()
         if outcomes and outcomes.suffix.lower() not in (".h5ad", ".h5mu", ".zarr"):
             files = current.without(files, outcomes)
         source, copies = _annotated_source(files) if annotate else (None, [])
@@ -140,6 +141,7 @@ def cluster(
             stability=stability,
             report=report,
             figures=formats,
+            source=Inputs(files, reading, clinical).record(views),
             **annotations,
         )
     from viewfuse.cli import display
@@ -147,6 +149,79 @@ def cluster(
     display.show_result(summary)
     drawn = [f"figure-*.{form}" for form in formats]
     display.show_written(output, [*result_files(report), *copies, *drawn])
+    display.show_next_round(output)
+
+
+@app.command()
+@with_groups
+def teach(
+    result: Annotated[Path, Argument(metavar="RESULT", help="A folder from cluster or teach.")],
+    answers: Annotated[
+        str,
+        Argument(
+            metavar="ANSWERS",
+            help="A sheet such as questions.csv, a column of the input or its obs, or FILE:COLUMN.",
+        ),
+    ],
+    files: Annotated[
+        list[Path] | None, Argument(metavar="[FILE]...", help="By default the result's input.")
+    ] = None,
+    *,
+    output: Output,
+    clinical: Clinical,
+    report: Report = True,
+    figures: Figures = None,
+    stability: Stability = False,
+    annotate: Annotate = False,
+    overwrite: Overwrite = False,
+    reading: Reading,
+    machine: Machine,
+) -> None:
+    """Learn from names for samples or clusters, and write a new result with the next questions."""
+    with session(machine) as current:
+        from viewfuse.cli.answers import as_fitted, read_answers, taught
+        from viewfuse.report.folder import figure_formats
+        from viewfuse.report.ownership import check_output, earlier_summary, result_files
+
+        formats = figure_formats(names_in(figures))
+        saved = result / "model.npz" if result.is_dir() else result
+        model = vf.load(saved).set_params(device=machine.device)
+        record = earlier_summary(saved.parent).get("source")
+        inputs = Inputs(files or [], reading, clinical).completed(record, saved.parent)
+        source, copies = _annotated_source(inputs.files) if annotate else (None, [])
+        sheets = filter(None, [file_and_column(answers)[0]])
+        check_output(
+            output, [*result_files(report), *copies], overwrite, [*sheets, *inputs.paths()]
+        )
+        views = as_fitted(current.read(inputs.files, inputs.reading, like=model), model)
+        if record is not None and record["checksum"] != checksum(views):
+            if not files:
+                raise InputError(
+                    f"The input has changed since {result} was made. To teach with it as it is "
+                    "now, give its files after the answers."
+                )
+            if views.ids is None:
+                current.warn(f"This is not the input of {result}. Its row numbers may differ.")
+        annotations = inputs.clinical.read(views, inputs.reading)
+        summary = vf.write_results(
+            taught(model, views, read_answers(answers, views, inputs, current)),
+            views,
+            output,
+            overwrite=overwrite,
+            title=", ".join(file.name for file in inputs.files),
+            annotate=source,
+            stability=stability,
+            report=report,
+            figures=formats,
+            source=inputs.record(views),
+            **annotations,
+        )
+    from viewfuse.cli import display
+
+    display.show_result(summary)
+    drawn = [f"figure-*.{form}" for form in formats]
+    display.show_written(output, [*result_files(report), *copies, *drawn])
+    display.show_next_round(output)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Results as text for a terminal or a pipe. Users' names are never read as markup."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,8 @@ def input_lines(described: Summary) -> Iterator[str]:
 
 def show_result(summary: Summary) -> None:
     line(wording.headline(summary), "bold")
-    table(summary["clusters"], "cluster", "size", "share", "confidence", "stability", "profile")
+    columns = "cluster", "name", "size", "share", "confidence", "stability", "profile"
+    table(summary["clusters"], *columns)
     line("\n" + wording.how_many(summary))
     for sentence in wording.findings(summary):
         line(sentence)
@@ -74,7 +76,7 @@ def show_survival(survival: Summary) -> None:
 
     ratio = "hazard_ratio", "interval", "p_value"
     rows = list(map(with_interval, survival["clusters"]))
-    table(rows, "cluster", "size", "events", "median", *ratio)
+    table(rows, "cluster", "name", "size", "events", "median", *ratio)
     if adjusted := survival["adjusted"]:
         clusters = [row | {"term": f"cluster {row['cluster']}"} for row in adjusted["clusters"]]
         line(f"\nAdjusted for {listed(adjusted['covariates'])}:")
@@ -92,7 +94,7 @@ def show_prediction(summary: Summary) -> None:
     for sentence in wording.unassigned(summary):
         line(sentence)
     occupied = [row for row in summary["clusters"] if row["size"]]
-    table(occupied, "cluster", "size", "share", "confidence")
+    table(occupied, "cluster", "name", "size", "share", "confidence")
     show_scores(summary)
 
 
@@ -110,6 +112,12 @@ def show_scores(summary: Summary) -> None:
 
 def show_written(folder: Path, names: Sequence[str]) -> None:
     line(f"\nWrote to {folder}: {', '.join(names)}")
+
+
+def show_next_round(folder: Path) -> None:
+    sheet = folder / "questions.csv"
+    line(f"To name and improve the clusters, fill in the answers of {sheet}, and run:")
+    line(f"  {shlex.join(['viewfuse', 'teach', str(folder), str(sheet)])} -o NEW_FOLDER")
 
 
 def line(text: str, style: str = "") -> None:

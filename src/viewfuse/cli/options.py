@@ -34,6 +34,11 @@ def text(metavar: str, description: str, *flags: str) -> Any:
     return Option(*flags, metavar=metavar, help=description, show_default=False)
 
 
+Report = Annotated[bool, Option(help="Draw report.html, the slowest part of a small run.")]
+Figures = Annotated[Names, text("pdf|svg", "Also write each figure as its own file.")]
+Stability = Annotated[bool, Option("--stability", help="Refit on ten subsamples.")]
+
+
 @dataclass
 class Fitting:
     k: Annotated[str, text("K", "Number of clusters; chosen if left out.", "-k", "--clusters")] = (
@@ -186,6 +191,14 @@ def _groups(values: Names) -> dict[str, list[str]]:
             raise InputError(f"--group is {value!r}. Give it as VIEW=COLUMN,COLUMN.")
         groups.setdefault(view, []).extend(names_in([columns]))
     return groups
+
+
+def file_and_column(given: str, home: Path = Path()) -> tuple[Path | None, str]:
+    """From FILE, FILE:COLUMN or COLUMN. Both a path and a column's name may hold a colon."""
+    for end in [len(given), *(at for at, sign in enumerate(given) if sign == ":")]:
+        if (path := home / given[:end]).is_file():
+            return path, given[end + 1 :]
+    return None, given
 
 
 def names_in(values: Names) -> list[str]:

@@ -234,6 +234,15 @@ class Teachable:
             edited.suspects_ = {}
         return edited
 
+    def _with_samples(self, views: Views) -> Self:
+        """A copy whose own samples are these, as a loaded model needs for a report."""
+        with self._working():
+            results = self._label(views)
+        changed = copy(self)
+        changed._store_results(results)
+        changed.suspects_ = {}
+        return changed
+
     def _label(self, views: Views) -> Results:
         """All that the model keeps of its own samples, before any regrouping."""
         runner, pipeline = self._intake(views)

@@ -115,6 +115,10 @@ class Model:
         return self.given_names or (None,) * self.n_clusters
 
     @property
+    def has_names(self) -> bool:
+        return any(self.given_names)
+
+    @property
     def shown_names(self) -> Array:
         """A cluster without a name goes by its number, unless another has that for a name."""
         taken = set(self.names)

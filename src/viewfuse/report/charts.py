@@ -1,5 +1,6 @@
 """Plots of a fit's numbers: weights, variances, the evidence for k, convergence, known classes."""
 
+from collections.abc import Sequence
 from itertools import cycle
 from math import ceil
 from typing import Any
@@ -144,7 +145,13 @@ def convergence(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def confusion(truth: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def confusion(
+    truth: ArrayLike,
+    labels: ArrayLike,
+    *,
+    names: Sequence[str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Known classes against clusters, ordered so that the best matches form the diagonal.
 
     Parameters
@@ -153,6 +160,8 @@ def confusion(truth: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None) ->
         Known classes. Samples marked None or NaN are left out.
     labels : (n_samples,) array
         Each sample's cluster.
+    names : list of str, optional
+        A name for each cluster number, such as `model.names_`.
     ax : matplotlib Axes, optional
         Where to draw; by default a new figure.
 
@@ -178,9 +187,12 @@ def confusion(truth: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None) ->
 
     ax = axes(ax, 5.4, 4.4)
     image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
-    for axis, names, most in [(ax.yaxis, classes, MAX_TICKS), (ax.xaxis, clusters, MAX_TICKS // 2)]:
-        shown = np.arange(0, len(names), ceil(len(names) / most))
-        name_ticks(axis, names[shown], shown, size=9 if len(shown) <= MAX_WRITTEN_SIDE else 7)
+    if names is not None:
+        clusters = np.array([*names, "-1"], object)[clusters]
+        ax.tick_params(axis="x", labelrotation=90)
+    for axis, own, most in [(ax.yaxis, classes, MAX_TICKS), (ax.xaxis, clusters, MAX_TICKS // 2)]:
+        shown = np.arange(0, len(own), ceil(len(own) / most))
+        name_ticks(axis, own[shown], shown, size=9 if len(shown) <= MAX_WRITTEN_SIDE else 7)
     if max(counts.shape) <= MAX_WRITTEN_SIDE:
         size = min(9.0, 330 / len(clusters) / len(str(counts.max())))
         for row, column in zip(*np.nonzero(counts), strict=True):

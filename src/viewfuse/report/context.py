@@ -71,7 +71,7 @@ def tissue(model: MultiViewClustering, X: Any, *, ax: Axes | None = None) -> Axe
             name = printable(names[section], NAME_LENGTH)
             corner = x[own].min(), y[own].min()
             ax.annotate(name, corner, (0, 6), textcoords="offset points", size=9, **PLAIN)
-    _cluster_legend(ax, model.n_clusters_)
+    _cluster_legend(ax, list(model.names_))
     ax.set(xticks=[], yticks=[], aspect="equal")
     ax.invert_yaxis()
     ax.spines[:].set_visible(False)
@@ -110,7 +110,7 @@ def batches(counts: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _cluster_legend(ax: Axes, k: int) -> None:
-    if k <= MAX_NAMED:
+def _cluster_legend(ax: Axes, names: list[str]) -> None:
+    if (k := len(names)) <= MAX_NAMED:
         keys = [ax.scatter([], [], color=colour) for colour in cluster_colours(range(k))]
-        name_legend(ax, keys, range(k), ncols=k // 16 + 1, **BESIDE)
+        name_legend(ax, keys, names, ncols=k // 16 + 1, **BESIDE)

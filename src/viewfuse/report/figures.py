@@ -59,6 +59,7 @@ def _draw(findings: Findings, form: str) -> dict[str, bytes]:
 
 def _plots(findings: Findings) -> Iterator[_Plot]:
     model, views = findings.model, findings.views
+    names = list(model.names_) if model.model_.has_names else None
     yield _Plot("map", partial(plots.embedding, model), 6.2, 5.0)
     yield _Plot("graph", partial(plots.consensus_graph, model), 5.2, 4.0)
     yield _Plot("silhouettes", partial(plots.silhouettes, model), 5.2, 4.0)
@@ -68,7 +69,7 @@ def _plots(findings: Findings) -> Iterator[_Plot]:
         yield _Plot("markers", partial(plots.heat_map, *given, table=findings.markers), 10.6, None)
     if (outcome := findings.survival) is not None:
         height = survival_height(len(outcome.table))
-        curves = partial(plots.survival, outcome, bands=findings.survival_bands)
+        curves = partial(plots.survival, outcome, bands=findings.survival_bands, names=names)
         yield _Plot("survival", curves, 5.4, height)
     if model.k_choice_ is not None:
         yield _Plot("k", partial(plots.k_curve, model), 5.2, 4.0)
@@ -85,7 +86,9 @@ def _plots(findings: Findings) -> Iterator[_Plot]:
         consensus = partial(plots.consensus_matrix, model, findings.resampling)
         yield _Plot("consensus", consensus, 5.2, 4.4)
     if findings.scores is not None and views.truth is not None:
-        yield _Plot("confusion", partial(plots.confusion, views.truth, model.labels_), 5.6, 4.2)
+        yield _Plot(
+            "confusion", partial(plots.confusion, views.truth, model.labels_, names=names), 5.6, 4.2
+        )
     if len(getattr(model, "objective_", ())) > 1:
         yield _Plot("convergence", partial(plots.convergence, model), 5.2, 3.2)
     if findings.search is not None:

@@ -31,7 +31,7 @@ class Findings:
     Attributes
     ----------
     clusters : DataFrame, one row for each cluster
-        "size", "share", mean "confidence", and "stability" if it was asked for.
+        "size", "share" and mean "confidence"; any "name"; and "stability" if it was asked for.
     by_view : DataFrame, one row for each view
         "weight", "support", mean "disagreement" and "preparation".
     profiles : list of Profile, see `profiles`
@@ -132,7 +132,7 @@ def explain(
     clinical = compare_clinical(
         model.labels_, views, covariates, survival, survival_covariates, survival_reference
     )
-    clusters = cluster_table(model.labels_, model.confidence_, model.n_clusters_)
+    clusters = cluster_table(model.labels_, model.confidence_, model)
     resampling = resample(model, views) if stability else None
     if resampling is not None:
         clusters["stability"] = resampling.stability
@@ -151,7 +151,7 @@ def explain(
         clusters=clusters,
         by_view=by_view,
         profiles=profiles(views, model.labels_, missing_values=model.missing_values, table=found),
-        markers=found,
+        markers=with_names(found, model),
         covariates=clinical.links,
         scores=truth_scores(views, model.labels_),
         levels=_level_table(model),
@@ -169,13 +169,24 @@ def explain(
     )
 
 
-def cluster_table(labels: Array, confidence: Array, k: int) -> pd.DataFrame:
+def cluster_table(labels: Array, confidence: Array, model: MultiViewClustering) -> pd.DataFrame:
     """Samples with the label -1 count in no cluster, and in no share."""
     labels, confidence = labels[labels >= 0], confidence[labels >= 0]
+    k = model.n_clusters_
     sizes = np.bincount(labels, minlength=k)
     means = np.bincount(labels, confidence, k) / np.where(sizes, sizes, np.nan)
     table = pd.DataFrame({"size": sizes, "share": sizes / max(len(labels), 1), "confidence": means})
-    return table.rename_axis("cluster")
+    return with_names(table.reset_index(names="cluster"), model).set_index("cluster")
+
+
+def with_names(table: pd.DataFrame, model: MultiViewClustering) -> pd.DataFrame:
+    """With a column "name" after the column "cluster", if any cluster has one."""
+    if not model.model_.has_names:
+        return table
+    named = table.copy(deep=False)
+    names = np.append(model.names_, [""])[table["cluster"].to_numpy(int)]
+    named.insert(table.columns.get_loc("cluster") + 1, "name", names)
+    return named
 
 
 def truth_scores(views: Views, labels: Array) -> dict[str, float] | None:

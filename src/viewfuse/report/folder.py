@@ -9,8 +9,15 @@ from viewfuse.persistence.model_file import save
 from viewfuse.progress import log
 from viewfuse.report import tables
 from viewfuse.report.findings import explain
-from viewfuse.report.ownership import check_output, result_files, result_folder, write_summary
+from viewfuse.report.ownership import (
+    QUESTIONS,
+    check_output,
+    result_files,
+    result_folder,
+    write_summary,
+)
 from viewfuse.report.page import render
+from viewfuse.report.questions import question_sheet
 from viewfuse.report.scverse import annotated_names, fitted_assignment, write_annotated_copy
 from viewfuse.report.summary import full_summary
 
@@ -25,9 +32,10 @@ def write_results(
     annotate: str | PathLike[str] | None = None,
     report: bool = True,
     figures: str | Sequence[str] = (),
+    source: dict[str, Any] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Write labels.csv, markers.csv, summary.json, model.npz and report.html: all, or none.
+    """Write labels, markers, questions, a summary, the model and a report: all, or none.
 
     Parameters
     ----------
@@ -46,6 +54,8 @@ def write_results(
         False leaves out report.html, which takes most of the time on small data.
     figures : "pdf", "svg" or a list of them, optional
         Also write each figure of the report as figure-NAME.pdf or .svg, with editable text.
+    source : dict, optional
+        Where the data came from, for summary.json. The command line records its input here.
     **options
         `covariates`, `survival`, `stability` and `comparison`, as for `explain`.
 
@@ -71,11 +81,13 @@ def write_results(
     findings = explain(model, X, **options)
     model, views = findings.model, findings.views
     assigned = fitted_assignment(model)
-    summary = full_summary(findings, title)
+    summary = full_summary(findings, title) | {"source": source}
     log.info("Writing to %s", folder)
     with result_folder(folder, result_files(report), overwrite) as drafts:
-        tables.write_labels(model, views, assigned, drafts / "labels.csv")
+        answered = {"answered": model.answered_} if model.answered_.any() else {}
+        tables.write_labels(model, views, assigned, drafts / "labels.csv", **answered)
         tables.write_table(findings.markers, drafts / "markers.csv")
+        tables.write_table(question_sheet(findings), drafts / QUESTIONS)
         save(model, drafts / "model.npz")
         if report:
             (drafts / "report.html").write_text(render(findings, summary), encoding="utf-8")

@@ -23,6 +23,7 @@ from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.fitted import fitted_views
 from viewfuse.pipeline import apply
 from viewfuse.preprocess.readable import fit_readable_scale
+from viewfuse.report.naming import name_strip
 from viewfuse.report.style import (
     FAINT,
     INK,
@@ -112,6 +113,7 @@ def markers(
     panel = _panel(model, views, view_number, shown, rows)
 
     ax = axes(ax, 6.4, heat_map_height(len(shown)))
+    name_strip(ax, model)
     image = ax.imshow(panel.values, aspect="auto", interpolation="none", **panel.style)
     ax.set_facecolor(FAINT)  # it shows through where a value is missing
     name_ticks(ax.yaxis, shown["feature"], size=8 if len(shown) < 50 else 7)
@@ -186,6 +188,7 @@ def heat_map(
     name_ticks(ax.yaxis, names, ticks, size=7.5)
     ax.set_ylim(bottom, 0)
     cluster_strip(ax, model.labels_[rows], len(rows), 0.1 / height)
+    name_strip(ax, model)
     return ax
 
 

@@ -1,5 +1,6 @@
 """Survival curves, with the numbers at risk beneath them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,13 @@ MAX_MARKS = 500  # bounds the size of the file
 LINE_POINTS = 12
 
 
-def survival(outcome: Survival, *, bands: bool | None = None, ax: Axes | None = None) -> Axes:
+def survival(
+    outcome: Survival,
+    *,
+    bands: bool | None = None,
+    names: Sequence[str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Kaplan-Meier curves of the first 20 clusters, with censored times marked.
 
     Parameters
@@ -26,6 +33,8 @@ def survival(outcome: Survival, *, bands: bool | None = None, ax: Axes | None = 
         From `viewfuse.survival`, or `explain(...).survival`.
     bands : bool, optional
         Whether to shade the pointwise 95% confidence bands; by default for up to four curves.
+    names : list of str, optional
+        A name for each cluster number, such as `model.names_`.
     ax : matplotlib Axes, optional
         Where to draw; by default a new figure. The numbers at risk stand below it.
 
@@ -70,6 +79,7 @@ def survival(outcome: Survival, *, bands: bool | None = None, ax: Axes | None = 
         marks = curve[curve["censored"] > 0]
         marks = marks[:: len(marks) // MAX_MARKS + 1]
         ax.plot(marks["time"], marks["survival"], "|", color=colour, markersize=5)
+        name = name if names is None else names[name]
         label = (
             f"cluster {name}"
             if isinstance(name, int | np.integer)

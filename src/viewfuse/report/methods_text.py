@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Iterator
 from importlib.metadata import version
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,7 @@ def methods_text(fitted: MultiViewClustering | Search | Findings) -> str:
         *_preprocessing(model),
         *_context(model),
         *_clustering(model),
+        *_edits(model),
         *([_tuning(search)] if isinstance(search, Search) else []),
         *(_statistics(findings) if findings else []),
     ]
@@ -125,7 +127,8 @@ def _clustering(model: MultiViewClustering) -> Iterator[str]:
         pairs = zip(model.view_names_, model.view_weights_, strict=True)
         weights = ", ".join(f"{printable(name)} {weight:.2f}" for name, weight in pairs)
         yield f"The view weights were: {weights}."
-    if hasattr(model, "labels_") and len(model.sample_indices_) < len(model.labels_):
+    knows_sample = hasattr(model, "sample_indices_") and not _is_taught(model)
+    if knows_sample and len(model.sample_indices_) < len(model.labels_):
         yield (
             f"The model was learned from {len(model.sample_indices_):,} randomly drawn samples, "
             "and the others were assigned by a vote of their nearest neighbours."
@@ -137,6 +140,38 @@ def _clustering(model: MultiViewClustering) -> Iterator[str]:
     settings = {name: v for name, v in own_parameters(model).items() if name not in _NO_EFFECT}
     exceptions = f", except for {_assignments(settings)}" if settings else ""
     yield f"The random seed was {model.seed_}, and parameters had their default values{exceptions}."
+
+
+def _is_taught(model: MultiViewClustering) -> bool:
+    return any(edit.action == "taught" for edit in model.model_.edits)
+
+
+def _edits(model: MultiViewClustering) -> Iterator[str]:
+    if not (edits := model.model_.edits):
+        return
+    yield f"This gave {counted(edits[0].n_before, 'cluster')}."
+    for action, run in groupby(edits, lambda edit: edit.action):
+        series = list(run)
+        before, last = series[0].n_before, series[-1]
+        after = counted(last.n_after, "cluster")
+        if action == "taught":
+            yield (
+                f"Labels for {counted(last.n_answers, 'sample')} were then extended to the others "
+                "by Gaussian process regression of the class indicators, with kernels on the "
+                "component scores, their kNN graph and the clusters. The weights of the kernels, "
+                "and of the views where the labels called for it, were set by marginal likelihood, "
+                f"and probabilities were calibrated by temperature scaling. This gave {after}."
+            )
+        elif action == "renamed" and before != last.n_after:
+            yield f"Clusters with one name were merged, which left {after}."
+        elif action == "split":
+            yield f"Clustering within single clusters divided the {before} into {after}."
+        elif action == "cut":
+            yield f"The hierarchy was cut into {after}."
+        elif action == "numbered":
+            yield "The clusters were matched to those of an earlier model by the Hungarian method."
+    if names := [name for name in model.model_.names if name]:
+        yield f"The names given were {listed(names)}."
 
 
 def _number_of_clusters(choice: KChoice | None) -> str:
@@ -161,7 +196,8 @@ def _tuning(search: Search) -> str:
 
 
 def _statistics(findings: Findings) -> Iterator[str]:
-    if findings.scores and not (findings.search and findings.search.used_labels):
+    were_used = _is_taught(findings.model) or (findings.search and findings.search.used_labels)
+    if findings.scores and not were_used:
         yield "Known labels were used only for scoring."
     adjusted = ", after regressing out the batch" if findings.batches else ""
     yield (

@@ -14,7 +14,9 @@ from viewfuse.persistence.atomic import Paths, check_folder, staged_folder
 
 SUMMARY = "summary.json"
 PREDICTION_FILES = ("labels.csv", SUMMARY)
-RESULT_FILES = ("labels.csv", "markers.csv", SUMMARY, "model.npz", "report.html")
+QUESTIONS = "questions.csv"  # which the user fills in
+GENERATED_FILES = ("labels.csv", "markers.csv", SUMMARY, "model.npz", "report.html")
+RESULT_FILES = (*GENERATED_FILES, QUESTIONS)
 ANNOTATED_FILES = ("annotated.h5ad", "annotated.h5mu")
 BENCHMARK_FILES = ("runs.csv", "benchmark.csv", "benchmark.md", "benchmark.tex")
 FIGURE_FILE = re.compile(r"figure-[\w-]+\.(pdf|svg)")
@@ -29,7 +31,14 @@ def check_output(
     folder: str | PathLike[str], names: Collection[str], overwrite: bool, inputs: Paths = ()
 ) -> None:
     """Raise `InputError` now if `names` could not be written to `folder` after a long fit."""
-    check_folder(Path(folder), names, earlier_files(Path(folder), names), overwrite, inputs)
+    path = Path(folder)
+    earlier = earlier_files(path, names)
+    if QUESTIONS in names and earlier and QUESTIONS not in earlier and (path / QUESTIONS).exists():
+        raise InputError(
+            f"{path / QUESTIONS} may hold your answers, so it is never replaced. Move it, or "
+            "choose another folder."
+        )
+    check_folder(path, names, earlier, overwrite, inputs)
 
 
 @contextmanager
@@ -73,11 +82,12 @@ def earlier_files(folder: Path, names: Collection[str]) -> list[str]:
     if not summary:
         return []
     if "files" not in summary:  # the first release kept no record, and always wrote the same files
-        written = RESULT_FILES if "title" in summary else PREDICTION_FILES  # only a fit has a title
+        is_fit = "title" in summary
+        written = GENERATED_FILES if is_fit else PREDICTION_FILES
         return [name for name in written if name in names]
     own = (*RESULT_FILES, *ANNOTATED_FILES)
     recorded = [name for name in summary["files"] if name in own or FIGURE_FILE.fullmatch(name)]
-    renewed = [name for name in recorded if name in RESULT_FILES and name in names]
+    renewed = [name for name in recorded if name in GENERATED_FILES and name in names]
     # Any other file that has changed since may hold the user's own work.
     unchanged = [n for n in recorded if n not in renewed and _is_unchanged(folder / n, summary)]
     return sorted({SUMMARY, *renewed, *unchanged})

@@ -19,9 +19,11 @@ from viewfuse.graph.affinity import adaptive_graph
 from viewfuse.graph.neighbours import neighbours
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.fitted import check_has_labels
+from viewfuse.report.naming import name_strip, short_names
 from viewfuse.report.style import (
     BESIDE,
     INK,
+    PLAIN,
     axes,
     cluster_colours,
     cluster_strip,
@@ -50,7 +52,7 @@ def embedding(
     points: Array | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A t-SNE map of the embedding, with each cluster's number on it.
+    """A t-SNE map of the embedding, with each cluster's name or number on it.
 
     Large data is shown by about 4,000 samples, among which every cluster is present.
 
@@ -101,7 +103,7 @@ def embedding(
         colour_bar(ax, scatter, "")
     else:
         _scatter_categories(ax, positions, values, dots)
-    _number_clusters(ax, positions, labels)
+    _name_clusters(ax, positions, labels, short_names(model))
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
     return ax
@@ -131,7 +133,8 @@ def consensus_graph(model: MultiViewClustering, *, ax: Axes | None = None) -> Ax
     (90, 90)
     """
     check_has_labels(model)
-    if hasattr(model, "graph_"):
+    # After an edit, the samples may no longer be those of the graph.
+    if hasattr(model, "graph_") and not model.model_.edits:
         graph = model.graph_
         labels = model.labels_[model.sample_indices_]
     else:
@@ -150,6 +153,7 @@ def consensus_graph(model: MultiViewClustering, *, ax: Axes | None = None) -> Ax
     image = ax.imshow(density, cmap="Greys", vmin=0, vmax=1, aspect="auto", interpolation="none")
     ax.set_yticks([])
     cluster_strip(ax, labels[order], size, 0.025, lines=False)
+    name_strip(ax, model)
     colour_bar(ax, image, "relative link weight")
     return ax
 
@@ -193,6 +197,7 @@ def silhouettes(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     ax.set_title(f"mean {widths.mean():.2f}", loc="right", size=9.5)
     ax.set(ylabel="silhouette width", ylim=(min(widths.min(), 0) - 0.02, 1))
     cluster_strip(ax, labels, len(labels), 0.025, lines=False)
+    name_strip(ax, model)
     return ax
 
 
@@ -212,11 +217,11 @@ def _scatter_categories(ax: Axes, positions: Array, values: Array, dots: dict[st
         name_legend(ax, keys, names, **BESIDE)
 
 
-def _number_clusters(ax: Axes, positions: Array, labels: Array) -> None:
-    """A number stands on a wide cluster, and just above one that it would hide."""
+def _name_clusters(ax: Axes, positions: Array, labels: Array, names: list[str]) -> None:
+    """A name stands on a wide cluster, and just above one that it would hide."""
     clusters = np.unique(labels)[:MAX_NUMBERED]
     size = 10 if len(clusters) <= 30 else 7
-    style: dict[str, Any] = {"size": size, "ha": "center", "color": INK, "weight": "bold"}
+    style: dict[str, Any] = {"size": size, "ha": "center", "color": INK, "weight": "bold", **PLAIN}
     box = {"boxstyle": "round,pad=0.2,rounding_size=0.5", "fc": "white", "lw": 0, "alpha": 0.85}
     extent = np.maximum(np.ptp(positions, axis=0), 1e-9)
     for cluster in clusters:
@@ -225,7 +230,7 @@ def _number_clusters(ax: Axes, positions: Array, labels: Array) -> None:
         middle = members[np.abs(members - np.median(members, axis=0)).sum(axis=1).argmin()]
         distances = np.linalg.norm((members - middle) / extent, axis=1)
         if np.median(distances) > NUMBER_RADIUS:
-            ax.annotate(str(cluster), middle, va="center", bbox=box, **style)
+            ax.annotate(names[cluster], middle, va="center", bbox=box, **style)
         else:
             top = middle[0], members[distances <= 2 * NUMBER_RADIUS, 1].max()
-            ax.annotate(str(cluster), top, (0, 4), textcoords="offset points", **style)
+            ax.annotate(names[cluster], top, (0, 4), textcoords="offset points", **style)

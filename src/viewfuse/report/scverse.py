@@ -45,9 +45,10 @@ def annotate(
 ) -> None:
     """Write a model's results for the fitted cells, or for new ones, into `data` in place.
 
-    Writes `obs[key]` (categorical), `obs[key + "_confidence"]`, `obsm["X_" + key]`,
+    Writes `obs[key]` (the names), `obs[key + "_confidence"]`, `obsm["X_" + key]`,
     `obsp[key + "_connectivities"]`, `obsp[key + "_distances"]` and `uns[key]`. Each modality of a
     MuData gets its own cells' share. Several levels become `obs[key + "_level_K"]`.
+    If any new cell is novel, `obs[key + "_novel"]` marks those.
     Give `neighbors_key=key` to scanpy's and muon's tools.
 
     Parameters
@@ -95,8 +96,14 @@ def annotate(
 
 def fitted_assignment(model: Any) -> Assignment:
     """No fitted sample is novel."""
-    fields = {name: getattr(model, f"{name}_") for name in Assignment._fields if name != "novel"}
-    return Assignment(**fields, novel=np.zeros(len(model.labels_), bool))
+    special = {
+        "novel": np.zeros(len(model.labels_), bool),
+        "names": np.append(model.names_, [None])[model.labels_],
+    }
+    fields = {
+        name: getattr(model, f"{name}_") for name in Assignment._fields if name not in special
+    }
+    return Assignment(**fields, **special)
 
 
 def level_columns(model: Any, assigned: Assignment, prefix: str) -> dict[str, Array]:
@@ -145,6 +152,7 @@ def write_annotated_copy(
                 key,
                 f"{key}_confidence",
                 *level_columns(model, assigned, f"{key}_level_"),
+                *results.obs.columns.intersection([f"{key}_novel"]),
             ):
                 write_elem(group["obs"], column, results.obs[column].values)
             group["obs"].attrs["column-order"] = list(results.obs.columns)
@@ -227,10 +235,13 @@ def _fill_one(
     for name in [c for c in data.obs if re.fullmatch(rf"{re.escape(key)}_level_\d+", str(c))]:
         del data.obs[name]
     levels = level_columns(model, assigned, f"{key}_level_")
-    counts = [model.n_clusters_, *model.levels_]
-    for (name, labels), k in zip(({key: assigned.labels} | levels).items(), counts, strict=False):
-        codes = np.where(rows >= 0, labels[rows], -1)
-        data.obs[name] = pd.Categorical.from_codes(codes, list(map(str, range(k))))
+    categories = [list(model.names_), *(list(map(str, range(k))) for k in model.levels_)]
+    for (name, labels), own in zip(
+        ({key: assigned.labels} | levels).items(), categories, strict=False
+    ):
+        data.obs[name] = pd.Categorical.from_codes(np.where(rows >= 0, labels[rows], -1), own)
+    if assigned.novel is not None and (assigned.novel.any() or f"{key}_novel" in data.obs):
+        data.obs[f"{key}_novel"] = assigned.novel[rows] & (rows >= 0)
     data.obs[f"{key}_confidence"] = reordered(assigned.confidence[:, None], rows)[:, 0].copy()
     data.obsm[f"X_{key}"] = reordered(assigned.embedding, rows).copy()
     for name, graph in graphs.items():

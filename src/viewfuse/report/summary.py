@@ -16,7 +16,7 @@ from viewfuse.explanation.profiles import Profile
 from viewfuse.explanation.survival import Survival
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.report.describe import describe_views
-from viewfuse.report.findings import Findings
+from viewfuse.report.findings import Findings, with_names
 from viewfuse.report.methods_text import methods_text, versions
 
 
@@ -33,6 +33,8 @@ def full_summary(findings: Findings, title: str | None = None) -> dict[str, Any]
     more = {
         "title": title,
         "notes": model.notes_,
+        "edits": [edit._asdict() for edit in model.model_.edits],
+        "suspects": _suspects(model, findings.views),
         "views": findings.by_view.reset_index(),
         "k_choice": None if model.k_choice_ is None else asdict(model.k_choice_),
         "levels": findings.levels.assign(top_markers=list(chain(*among_siblings))),
@@ -62,7 +64,7 @@ def full_summary(findings: Findings, title: str | None = None) -> dict[str, Any]
             {"covariate": name, "level": level, "by_cluster": values}
             for (name, level), values in zip(counts.index, counts.to_numpy(), strict=True)
         ],
-        "survival": None if findings.survival is None else _survival(findings.survival),
+        "survival": None if findings.survival is None else _survival(findings.survival, model),
         "components": {
             "variance": findings.components.variance.to_dict("list"),
             "loadings": _named_loadings(findings).groupby(["component", "view"]).head(3),
@@ -79,6 +81,17 @@ def full_summary(findings: Findings, title: str | None = None) -> dict[str, Any]
         "comparison": None if comparison is None else comparison.table.reset_index(),
     }
     return basic_summary(model, findings.views, clusters, findings.scores) | dict(_plain(more))
+
+
+def _suspects(model: MultiViewClustering, views: Views) -> list[dict[str, Any]]:
+    return [
+        {
+            "id": str(row) if views.ids is None else views.ids[row],
+            "answer": model.names_[model.labels_[row]],
+            "suggestion": name,
+        }
+        for row, name in model.suspects_.items()
+    ]
 
 
 def _profile_table(profiles: list[Profile], k: int) -> pd.DataFrame:
@@ -99,11 +112,11 @@ def _named_loadings(findings: Findings) -> pd.DataFrame:
     return loadings[loadings["view"].isin(named)]
 
 
-def _survival(found: Survival) -> dict[str, Any]:
+def _survival(found: Survival, model: MultiViewClustering) -> dict[str, Any]:
     content = {
         name: value for name, value in vars(found).items() if name not in ("table", "curves")
     }
-    content["clusters"] = found.table.reset_index()
+    content["clusters"] = with_names(found.table.reset_index(), model)
     if (adjusted := found.adjusted) is not None:
         tables = {
             "clusters": adjusted.clusters.reset_index(),
@@ -134,6 +147,7 @@ def basic_summary(
         "method": model.method_name,
         "n_samples": len(views),
         "n_clusters": model.n_clusters_,
+        "names": model.names_,
         "n_unassigned": len(views) - clusters["size"].sum(),
         "scores": scores,
         "view_weights": dict(zip(model.view_names_, model.view_weights_, strict=True)),

@@ -19,7 +19,7 @@ from viewfuse.data import Views, as_views
 from viewfuse.io.tables.cells import escape_cell
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.model.model import Assignment
-from viewfuse.report.findings import cluster_table, truth_scores
+from viewfuse.report.findings import cluster_table, truth_scores, with_names
 from viewfuse.report.ownership import (
     COMPARISON_FILES,
     PREDICTION_FILES,
@@ -78,7 +78,7 @@ def write_predictions(
         assigned = model.assign(views)
     for each in caught:  # the summary records them, and the caller hears of them too
         warnings.warn(each.message, stacklevel=2)
-    clusters = cluster_table(assigned.labels, assigned.confidence, model.n_clusters_)
+    clusters = cluster_table(assigned.labels, assigned.confidence, model)
     content = basic_summary(model, views, clusters, truth_scores(views, assigned.labels))
     novel = {} if assigned.novel is None else {"novel": assigned.novel}
     content |= {
@@ -119,7 +119,7 @@ def write_labels(
         **level_columns(model, assigned, "level_"),
         **more,
     }
-    write_table(pd.DataFrame(columns, copy=False), path)
+    write_table(with_names(pd.DataFrame(columns, copy=False), model), path)
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:

@@ -40,7 +40,15 @@ def listed(items: list[Any], longest: int | None = 80) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
+def n_answers(summary: Summary) -> int:
+    """How many samples the model was last taught."""
+    lessons = [edit for edit in summary.get("edits", ()) if edit["action"] == "taught"]
+    return int(lessons[-1]["n_answers"]) if lessons else 0
+
+
 def lacks_structure(summary: Summary) -> bool:
+    if n_answers(summary):  # the groups are then the user's
+        return False
     return bool(summary.get("k_choice")) and not summary["k_choice"]["has_structure"]
 
 
@@ -52,7 +60,11 @@ def headline(summary: Summary) -> str:
 
 
 def how_many(summary: Summary) -> str:
-    choice = summary["k_choice"]
+    choice, edits = summary["k_choice"], summary["edits"]
+    if count := n_answers(summary):
+        return f"The clusters were learned from {counted(count, 'answer')}."
+    if edits and edits[0]["n_before"] != summary["n_clusters"]:
+        return f"The fit gave {counted(edits[0]['n_before'], 'cluster')}, which were then edited."
     if choice is None:
         return "The number of clusters was given, not chosen from the data."
     tried = f"{min(choice['candidates'])} to {max(choice['candidates'])}"
@@ -187,6 +199,16 @@ def cautions(summary: Summary) -> list[str]:
             f"The clusters strongly follow {_with_strengths(followed)}. That is a finding if it is "
             "what you study. If it is a nuisance, the clusters may show little else."
         )
+    if suspects := summary["suspects"]:
+        doubts = [
+            "{id} ({answer}, but like {suggestion})".format(
+                **{key: printable(text, 40) for key, text in row.items()}
+            )
+            for row in suspects
+        ]
+        found.append(f"These answers were kept, but look wrong: {listed(doubts, longest=None)}.")
+    if summary["scores"] and (count := n_answers(summary)):
+        found.append(f"The scores include the {counted(count, 'sample')} whose names were given.")
     found += map(printable, summary["cautions"])
     if summary["batches"] and (summary["batches"]["after"] or 0) >= CONFOUNDED:
         found.append(
@@ -194,7 +216,7 @@ def cautions(summary: Summary) -> list[str]:
             "that the batches hold unevenly, or what is left of the batch effect."
         )
     unstable = [
-        row["cluster"]
+        row.get("name", row["cluster"])
         for row in summary["clusters"]
         if row.get("stability") is not None and row["stability"] < UNSTABLE
     ]
@@ -202,7 +224,7 @@ def cautions(summary: Summary) -> list[str]:
         noun = "cluster" if len(unstable) == 1 else "clusters"
         found.append(f"Resampling does not bring back {noun} {listed(unstable)} reliably.")
     chosen_k = (summary["resampling"] or {}).get("chosen_k")
-    if chosen_k and chosen_k.get(str(summary["n_clusters"]), 0) < 0.5:
+    if chosen_k and not summary["edits"] and chosen_k.get(str(summary["n_clusters"]), 0) < 0.5:
         found.append("Most subsamples choose another number of clusters.")
     if summary["search"] and summary["search"]["used_labels"]:
         found.append("The parameters were tuned on the known labels, so the scores are optimistic.")

@@ -11,7 +11,7 @@ MAX_ROWS = 256  # bounds the cubic cost
 N_ROUNDS = 8  # the same
 # Tuned. A prior's strength counts in answers.
 NOISE = 0.1
-NOISE_STRENGTH = 1.0
+NOISE_STRENGTH = 2.0
 VIEW_STRENGTH = 0.1
 MIN_EVIDENCE = 2.0  # the log likelihood ratio from which the views are weighed anew
 

@@ -13,7 +13,6 @@ from viewfuse.teaching.space import RECALLED, fit_space, source_of
 from viewfuse.teaching.steps import NOT_RECALLED
 
 MAX_EXEMPLARS = 10  # tuned: typical samples, which stand for a cluster that has no answers
-MIN_OBJECTIONS = 3  # tuned: so many answers, with none in favour, overrule a cluster's name
 
 
 class Examples(NamedTuple):
@@ -40,18 +39,12 @@ def gather(
     is_given = np.zeros(len(views), bool)
     answered = answers.rows[answers.codes != UNKNOWN]
 
-    if any(model.names):
+    if model.has_names:
         rows, clusters, were_given = _recalled(model, intake, hint)
         labels[rows], is_given[rows] = of_cluster[clusters], were_given
         is_bare = (of_cluster != UNKNOWN) & ~np.isin(np.arange(model.n_clusters), clusters)
         rows, clusters = _exemplars(model, intake, anchors, is_bare)
         labels[rows] = of_cluster[clusters]
-        if ((labels != UNKNOWN) & ~is_given).any():
-            now = intake.runner.run(intake.pipeline, ["labels"], answered)["labels"]
-            agrees = of_cluster[now] == of_answer[answers.codes[answers.codes != UNKNOWN]]
-            is_overruled = np.bincount(now, ~agrees, model.n_clusters) >= MIN_OBJECTIONS
-            is_overruled &= np.bincount(now, agrees, model.n_clusters) == 0
-            labels[np.isin(labels, of_cluster[is_overruled]) & ~is_given] = UNKNOWN
 
     labels[answers.rows[is_given[answers.rows]]] = UNKNOWN
     labels[answered] = of_answer[answers.codes[answers.codes != UNKNOWN]]

@@ -21,10 +21,10 @@ MAX_BASIS = 1024  # bounds the cost
 MAX_CHECKED = 8192  # the same: the answers that calibration reads
 JITTER = 1e-4  # derived: above the rounding error in the eigenvalues of a float32 kernel
 # Tuned. The kernels: linear in the scores and in the points, Gaussian, and three from the graph.
-PRIOR = np.array([1.0, 1.0, 1.0, 1.0, 1.0, 1.0])
+PRIOR = np.array([1.0, 2.0, 0.5, 1.0, 1.0, 1.5])
 PRIOR_STRENGTH = 3.0
-SHARPNESS = 3.0
-SHARPNESS_SPREAD = 0.15
+SHARPNESS = 2.0  # tuned: times 1 + log(classes + 1)
+SHARPNESS_SPREAD = 0.15  # tuned: the prior's standard deviation, of its logarithm
 
 
 class Process(NamedTuple):
@@ -62,7 +62,7 @@ def fit_process(space: Space, scores: Array, points: Array, labels: Array, k: in
 def calibrated_sharpness(held_out: Array, labels: Array) -> float:
     """Temperature scaling on the held-out values, drawn towards what suits most data."""
     k = held_out.shape[1]
-    usual = SHARPNESS * np.log(k + 1)
+    usual = SHARPNESS * (1 + np.log(k + 1))
     rows = np.flatnonzero(np.bincount(labels)[labels] > 1)[:MAX_CHECKED]
     log_factors = np.linspace(-1.5, 2.5, 41)
     log_posterior = -((log_factors / SHARPNESS_SPREAD) ** 2) / 2

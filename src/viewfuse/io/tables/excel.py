@@ -60,6 +60,22 @@ def read_excel(path: Path, request: Request) -> list[Sheet]:
     return sheets
 
 
+def text_grids(path: Path) -> list[list[list[str]]]:
+    """The cells of each worksheet, as text."""
+    with limits.reading(path, "an Excel workbook"):
+        is_xls = path.suffix.lower() == ".xls"
+        if not is_xls:
+            limits.Budget(path).add_archive()
+        with CalamineWorkbook.from_path(path) as book:
+            titles = [
+                own.name for own in book.sheets_metadata if own.typ == SheetTypeEnum.WorkSheet
+            ]
+            formulas = {} if is_xls else inspect_sheets(path, titles)
+            pages = [book.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
+            grids = [_grid(page, formulas.get(page.name, {}), path) for page in pages]
+    return [[list(map(_as_text, row)) for row in grid] for grid in grids]
+
+
 def _grid(page: Any, formulas: Formulas, path: Path) -> Array:
     """A worksheet's values from A1 on, with None where a cell is empty."""
     rows = page.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
