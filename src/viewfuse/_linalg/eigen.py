@@ -20,7 +20,7 @@ from viewfuse._runtime.types import Array, Table, as_dense
 MAX_GROWTH = 1e4  # derived: a filter that favours one direction more loses the others in float32
 MAX_DEGREE = 24  # bounds the products between two tests for convergence
 MAX_ROUNDS = 25  # bounds the time on a flat spectrum
-TOLERANCE = 0.06  # tuned: a residual, against its eigenvalue and the range of those in the block
+TOLERANCE = 0.2  # tuned: a residual, against its eigenvalue and the range of those in the block
 ROUNDING = 2e-6  # derived: the residual that float32 leaves, against the largest eigenvalue
 VECTOR_WIDTH = 16  # derived: the float32 values in a cache line; blocks are a multiple of it wide
 OVERSAMPLING_RATIO = 8  # tuned: one spare column for so many wanted ones speeds up convergence

@@ -8,12 +8,12 @@ import numpy as np
 from viewfuse._runtime.compilation import compiled
 from viewfuse._runtime.types import Array, Sparse
 
-GROUPS_PER_CLUSTER = 20  # tuned: how finely the points are over-clustered at the start
-MIN_GROUPS = 100  # tuned: enough for a small cluster to have a group of its own
-MAX_GROUPS = 400  # bounds the merging, which is quadratic in the groups
+GROUPS_PER_CLUSTER = 10  # tuned: how finely the points are over-clustered at the start
+MIN_GROUPS = 60  # tuned: enough for a small cluster to have a group of its own
+MAX_GROUPS = 200  # bounds the merging, which is quadratic in the groups
 MIN_GROUP_SIZE = 5  # tuned: the mean size below which a group's links are too noisy
 COARSENING = 0.3  # tuned: the share of the groups that one round of the first merges removes
-SHRINK = 0.8  # tuned: nodes may move each time the number of groups has fallen by this factor
+SHRINK = 0.65  # tuned: nodes may move each time the number of groups has fallen by this factor
 # Tuned. At 1, the merge rule is average linkage. Above, small groups go first, which keeps outliers
 # from using up clusters while real ones are joined. A group with few links out survives regardless.
 SIZE_POWER = 1.5
@@ -32,18 +32,30 @@ class _Edges(NamedTuple):
 
 def agglomerate(graph: Sparse, counts: Sequence[int]) -> Iterator[Array]:
     """Yield a partition for each of the descending `counts`. Nothing in it is left to chance."""
+    edges, degrees, labels, n_groups = _over_clustered(
+        graph, _first_group_count(graph.shape[0], counts[0])
+    )
+    for count in counts:
+        _shrink(edges, degrees, labels, n_groups, count)
+        n_groups = count
+        yield labels.astype(np.int32)
+
+
+def over_cluster(graph: Sparse, count: int) -> Array:
+    """Labels of about `count` small groups; more if the graph has more components."""
+    return _over_clustered(graph, count)[2].astype(np.int32)
+
+
+def _over_clustered(graph: Sparse, count: int) -> tuple[_Edges, Array, Array, int]:
     degrees = graph.sum(axis=1).astype(float)
     order = np.argsort(-degrees, kind="stable").astype(np.uint32)
     edges = _Edges(
         graph.indptr.astype(np.uint64), graph.indices.astype(np.uint32), graph.data, order
     )
     labels = np.arange(len(degrees), dtype=np.uint32)
-    n_groups = _coarsen(edges, degrees, labels, _first_group_count(len(labels), counts[0]))
+    n_groups = _coarsen(edges, degrees, labels, count)
     _move_nodes(edges, degrees, labels, n_groups)
-    for count in counts:
-        _shrink(edges, degrees, labels, n_groups, count)
-        n_groups = count
-        yield labels.astype(np.int32)
+    return edges, degrees, labels, n_groups
 
 
 def _coarsen(edges: _Edges, degrees: Array, labels: Array, target: int) -> int:

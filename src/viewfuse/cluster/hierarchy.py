@@ -11,7 +11,7 @@ from viewfuse._linalg.products import squared_norms
 from viewfuse._runtime.compilation import compiled
 from viewfuse._runtime.device import is_tensor
 from viewfuse._runtime.types import Array, Sparse, Table
-from viewfuse.cluster.agglomeration import agglomerate, merge_order
+from viewfuse.cluster.agglomeration import merge_order, over_cluster
 from viewfuse.cluster.kmeans import group_means
 from viewfuse.pipeline import PortableStep
 
@@ -89,7 +89,7 @@ def _leaves(
 ) -> tuple[Array, Array, Array]:
     """Each row's leaf, and each leaf's centre and cluster."""
     k = len(cluster_centres)
-    groups = next(agglomerate(graph, [min(len(labels), max(N_LEAVES, 2 * k))]))
+    groups = over_cluster(graph, max(N_LEAVES, 2 * k))
     keys, parts = np.unique(groups.astype(np.intp) * k + labels, return_inverse=True)
     centres = group_means(points, parts, len(keys))
     clusters = (keys % k).astype(np.int32)

@@ -12,7 +12,8 @@ from viewfuse.cluster.kmeans import group_means, lloyd
 # Tuned, in units of the mean eigenvalue of the PC scores.
 SCORING_RIDGE = 0.1
 REFINING_RIDGE = 1.0
-MAX_REFINING_ROUNDS = 6
+# These bound the cost.
+MAX_REFINING_ROUNDS = 4
 MAX_DIMENSIONS = 128
 
 

@@ -6,6 +6,7 @@ each component's nearest unimodal distribution, and a bend of the others along t
 """
 
 from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
 from scipy.optimize import isotonic_regression
@@ -41,16 +42,23 @@ def has_structure(
     points = _without(depths, points.astype(float))
     if len(points) < 2 * MIN_MEAN_SIZE or not points.any():
         return False
-    unimodal = _UnimodalNull(points).draw(N_REFERENCES, np.random.default_rng(seed))
+    null = _UnimodalNull(points)
+    reference = cache(lambda number: null.draw(np.random.default_rng([seed, number])))
+
+    def z_score(k: int, found: float, references: list[Array]) -> float:
+        by_chance = in_parallel(partial(_tightness, k, l2_epsilon), [*references, *unlinked])
+        of_unimodal = by_chance[: len(references)]
+        to_beat = max([np.mean(of_unimodal), *by_chance[len(references) :]])
+        deviation = np.hypot(np.std(of_unimodal, ddof=1), MISFIT * to_beat)
+        return float((found - to_beat) / (deviation + TINY))
 
     def beats_null(k: int) -> bool:
-        found, *by_chance = in_parallel(
-            lambda table: _tightness(table, k, l2_epsilon), [points, *unimodal, *unlinked]
-        )
-        mean = np.mean(by_chance[:N_REFERENCES])
-        to_beat = max([mean, *by_chance[N_REFERENCES:]])
-        deviation = np.hypot(np.std(by_chance[:N_REFERENCES], ddof=1), MISFIT * to_beat)
-        return bool(found - to_beat > MIN_Z * deviation)
+        """Two references settle all but the close cases."""
+        found = _tightness(k, l2_epsilon, points)
+        first = z_score(k, found, [reference(0), reference(1)])
+        if not MIN_Z / 2 < first < 2 * MIN_Z:
+            return first > MIN_Z
+        return z_score(k, found, list(map(reference, range(N_REFERENCES)))) > MIN_Z
 
     return any(beats_null(k) for k in TRIED_K if len(points) >= MIN_MEAN_SIZE * k)
 
@@ -85,19 +93,16 @@ class _UnimodalNull:
         scores[:, 1:] -= basis @ self._coefficients
         self._quantiles = np.column_stack([_unimodal(column) for column in scores.T])
 
-    def draw(self, count: int, rng: np.random.Generator) -> list[Array]:
+    def draw(self, rng: np.random.Generator) -> Array:
         n, width = self._quantiles.shape
-        references = []
-        for _ in range(count):
-            scores = self._quantiles[rng.integers(n, size=(n, width)), np.arange(width)]
-            scores[:, 1:] += _bends(scores[:, 0]) @ self._coefficients
-            # The covariance is matched exactly, which takes its sampling error out of the test.
-            white = polar(scores - scores.mean(axis=0)) * np.sqrt(n)
-            references.append(white @ self._colouring)
-        return references
+        scores = self._quantiles[rng.integers(n, size=(n, width)), np.arange(width)]
+        scores[:, 1:] += _bends(scores[:, 0]) @ self._coefficients
+        # Exactly the data's covariance, or its sampling error would blur the test.
+        white = polar(scores - scores.mean(axis=0)) * np.sqrt(n)
+        return np.asarray(white @ self._colouring)
 
 
-def _tightness(points: Array, k: int, l2_epsilon: float) -> float:
+def _tightness(k: int, l2_epsilon: float, points: Array) -> float:
     """Minus the logarithm of the cluster index, the share of variance within k-means clusters."""
     points = _leading(points, 2 * k, l2_epsilon)
     labels = kmeans(points, k, np.random.default_rng(0), RESTARTS)

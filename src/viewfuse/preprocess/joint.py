@@ -23,7 +23,7 @@ from viewfuse.preprocess.imputation import ImputeByRegression
 from viewfuse.preprocess.pca import PCA
 from viewfuse.preprocess.steps import Linear
 
-VIEW_COMPONENTS = 100  # tuned
+VIEW_COMPONENTS = 70  # tuned
 ALL_COMPONENTS = 1600  # bounds the cost: with more than 16 views, each keeps fewer
 WHITEN = 0.5  # tuned
 OWN_VARIANCE = 0.2  # tuned: what variance within one view counts, against covariance between two

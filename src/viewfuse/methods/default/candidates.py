@@ -1,8 +1,8 @@
 """Candidate clusterings: of each embedding, and of the mean of their kNN graphs."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,23 +10,15 @@ from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse
 from viewfuse.cluster.agglomeration import agglomerate
 from viewfuse.cluster.kmeans import kmeans
-from viewfuse.cluster.ridge import LeaveOneOutRidge
 from viewfuse.cluster.spaces import Embedding
 from viewfuse.cluster.spectral import spectral_cut
 
+MERGED_SPACES = ("plain", "local")  # tuned: merging the others too gains nothing
 KMEANS_BUDGET = 48  # restarts times clusters, which bounds the cost
 MAX_RESTARTS = 6  # the same
 
 
-class Candidate(NamedTuple):
-    name: str
-    labels: Array
-
-
-def propose(
-    embeddings: dict[str, Embedding], graph: Sparse, k: int, ridge: LeaveOneOutRidge, seed: int
-) -> list[Candidate]:
-    """Each clustering as it was found, and after `ridge` has reassigned its samples."""
+def propose(embeddings: dict[str, Embedding], graph: Sparse, k: int, seed: int) -> dict[str, Array]:
     restarts = int(np.clip(KMEANS_BUDGET // k, 1, MAX_RESTARTS))
     rng = partial(np.random.default_rng, seed)
     points = next(iter(embeddings.values())).points
@@ -35,14 +27,11 @@ def propose(
         "mean graph, merging": partial(_merged, graph, k),
     }
     for name, own in embeddings.items():
-        algorithms[f"{name} space, merging"] = partial(_merged, own.graph, k)
+        if name in MERGED_SPACES:
+            algorithms[f"{name} space, merging"] = partial(_merged, own.graph, k)
         algorithms[f"{name} space, k-means"] = partial(kmeans, own.points, k, rng(), restarts)
 
-    def both(name: str) -> list[Candidate]:
-        labels = algorithms[name]()
-        return [Candidate(name, labels), Candidate(f"{name}, refined", ridge.refine(labels))]
-
-    return [candidate for pair in in_parallel(both, algorithms) for candidate in pair]
+    return dict(zip(algorithms, in_parallel(operator.call, algorithms.values()), strict=True))
 
 
 def _merged(graph: Sparse, k: int) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from viewfuse.methods.default.candidates import propose
 from viewfuse.methods.docstrings import with_fragments
 from viewfuse.pipeline import chain
 
+N_REFINED = 5  # tuned
 SHARPNESS = 12  # tuned: a candidate's weight is its validity to this power
 
 
@@ -72,16 +73,19 @@ class ViewFuse(MultiViewClustering):
     def learn(self, reduced: Reduced, k: int, rng: np.random.Generator) -> Learned:
         embeddings = reduced.embed(k)
         graph = mean_graph([each.graph for each in embeddings.values()])
-        refining = LeaveOneOutRidge(reduced.joint.scores, REFINING_RIDGE)
-        candidates = propose(embeddings, graph, k, refining, int(rng.integers(2**32)))
-
+        candidates = propose(embeddings, graph, k, int(rng.integers(2**32)))
         index = _index(reduced, graph)
-        names, clusterings = zip(*candidates, strict=True)
-        indices = np.array(in_parallel(index, clusterings))
-        self.candidates_ = {
-            names[i]: float(indices[i]) for i in np.argsort(-indices, kind="stable")
-        }
-        labels = consensus(clusterings, ((indices + TINY) / (indices.max() + TINY)) ** SHARPNESS, k)
+        indices = _apply(index, candidates)
+
+        best = sorted(candidates, key=indices.__getitem__, reverse=True)[:N_REFINED]
+        ridge = LeaveOneOutRidge(reduced.joint.scores, REFINING_RIDGE)
+        refined = _apply(ridge.refine, {f"{name}, refined": candidates[name] for name in best})
+        candidates |= refined
+        indices |= _apply(index, refined)
+        self.candidates_ = dict(sorted(indices.items(), key=lambda item: -item[1]))
+
+        weights = np.array(list(indices.values())) + TINY
+        labels = consensus(list(candidates.values()), (weights / weights.max()) ** SHARPNESS, k)
 
         clearest = min(embeddings.values(), key=lambda each: cut_of(each.graph, labels).weight)
         return Learned(labels, chain(clearest.steps, "joint/scores", "embedding"), graph=graph)
@@ -93,3 +97,7 @@ def _index(reduced: Reduced, graph: Sparse) -> Callable[[Array], float]:
         return partial(validity, graph, ridge)
     # Smoothing gives any patch a clean cut, so predictability stands in for all three factors.
     return lambda labels: ridge.predictability(labels) ** 3
+
+
+def _apply(function: Callable[[Array], Any], clusterings: dict[str, Array]) -> dict[str, Any]:
+    return dict(zip(clusterings, in_parallel(function, clusterings.values()), strict=True))
