@@ -184,7 +184,7 @@ def test_the_process_matches_plain_regression(max_basis, monkeypatch):
     space = fit_space({"embedding": table, "labels": labels}, "embedding")
     expansion, held_out = process.fit_process(space, space.scores, space.points, labels, 3)
 
-    basis = process._of_every_class(labels, max_basis)
+    basis = process.of_every_class(labels, max_basis)
     step, noise = process._kernel(space, space.scores[basis], space.points[basis], labels[basis])
     columns = step(space.scores, space.points)[0].astype(float)
     kernel = columns @ np.linalg.pinv(columns[basis], 1e-6) @ columns.T

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from viewfuse._linalg.dense import TINY
 from viewfuse._runtime.types import Array
 from viewfuse.pipeline import apply
 from viewfuse.teaching.space import indicators, normalising
@@ -12,8 +11,8 @@ N_ROUNDS = 8  # the same
 # Tuned. A prior's strength counts in answers.
 NOISE = 0.1
 NOISE_STRENGTH = 2.0
-VIEW_STRENGTH = 0.1
-MIN_EVIDENCE = 2.0  # the log likelihood ratio from which the views are weighed anew
+VIEW_STRENGTH = 0.01
+
 
 
 def mixture(kernels: Array, prior: Array, strength: float, labels: Array) -> Array:
@@ -35,27 +34,19 @@ def mixture(kernels: Array, prior: Array, strength: float, labels: Array) -> Arr
     return weights
 
 
-def view_shares(scores: Array, column_views: Array, rows: Array, labels: Array) -> Array | None:
-    """Each view's share of the variance, if the answers clearly ask for other shares.
+def view_shares(scores: Array, column_views: Array, rows: Array, labels: Array) -> Array:
+    """The share of the variance that the answers would give to each view.
 
     `rows` are the joint scores of the answered samples, and `scores` those of a random sample.
     """
-    variances = np.bincount(column_views, scores.var(axis=0))
-    rows, labels = rows[:MAX_ROWS], labels[:MAX_ROWS]
-    if len(variances) == 1 or labels.min() == labels.max():
-        return None
-    views = (column_views == view for view in range(len(variances)))
+    views = [column_views == view for view in range(column_views.max() + 1)]
     parts = (apply(normalising(scores[:, own]), rows[:, own]) for own in views)
     kernels = np.array([part @ part.T for part in parts], float)
-    shares = variances + TINY
-    kept = mixture(np.tensordot(shares / shares.sum(), kernels, 1)[None], np.ones(1), 0, labels)
-    kept = np.append(kept[0] * shares / shares.sum(), kept[1])
-    learned = mixture(kernels, np.ones(len(shares)), VIEW_STRENGTH, labels)
-    gain = _log_evidence(kernels, learned, labels) - _log_evidence(kernels, kept, labels)
-    return learned[:-1] / learned[:-1].sum() if gain > MIN_EVIDENCE else None
+    weights = mixture(kernels, np.ones(len(views)), VIEW_STRENGTH, labels)[:-1]
+    return np.asarray(weights / weights.sum())
 
 
-def _log_evidence(kernels: Array, weights: Array, labels: Array) -> float:
+def log_evidence(kernels: Array, weights: Array, labels: Array) -> float:
     """Of one class's indicator, on average, and up to a constant."""
     targets = _targets(labels)
     covariance = np.tensordot(weights, _with_noise(kernels), 1)

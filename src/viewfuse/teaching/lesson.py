@@ -20,9 +20,9 @@ from viewfuse.model.model import DECISIONS, Edit, Model, are_placed
 from viewfuse.model.running import Results, run_from
 from viewfuse.pipeline import Pipeline, stage
 from viewfuse.teaching.answers import Answers
-from viewfuse.teaching.evidence import view_shares
+from viewfuse.teaching.evidence import MAX_ROWS, view_shares
 from viewfuse.teaching.examples import MAX_EXEMPLARS, Examples, gather
-from viewfuse.teaching.process import calibrated_sharpness, fit_process
+from viewfuse.teaching.process import calibrated_sharpness, fit_process, of_every_class, suitability
 from viewfuse.teaching.space import (
     LOCATION,
     MAX_ANCHORS,
@@ -42,7 +42,8 @@ JOINT_COMPONENTS = "joint/components"  # which models of earlier releases lack
 FINGERPRINT_WIDTH = 8  # enough to tell samples apart, and few enough for a k-d tree
 RECALL_TOLERANCE = 2e-4  # derived: some times the rounding error of the scores
 # Tuned.
-MAX_LEAK = 0.3  # the share of its links by which a distinct cluster may touch the answered ones
+MIN_EVIDENCE = 1.5  # the log likelihood ratio from which the views are weighed anew
+MAX_LEAK = 0.2  # the share of its links by which a distinct cluster may touch the answered ones
 SUSPECT_ODDS = 10.0  # for the other answers' choice, against the given one
 
 
@@ -64,8 +65,7 @@ def teach(model: Model, intake: Intake, answers: Answers, hint: Array, seed: int
     at_anchors = runner.run(untaught(pipeline), wanted, anchors)
     at_anchors = rows_of(at_anchors, at_anchors["present"].any(axis=1))
     at_examples = runner.run(untaught(pipeline), wanted, examples.rows)
-    shares, factors = _view_weighing(model, at_anchors, at_examples, examples.labels)
-    space = fit_space(at_anchors, source, factors)
+    space, shares = _best_space(model, source, at_anchors, at_examples, examples.labels)
 
     # A distinct cluster without answers is one more class, with its typical rows for examples.
     unnamed = _unnamed_groups(space, at_examples["labels"])
@@ -119,20 +119,23 @@ def numbered_by_size(model: Model, results: Results) -> tuple[Model, Results]:
     return model, results | renumbered | {"probabilities": results["probabilities"][:, order]}
 
 
-def _view_weighing(
-    model: Model, at_anchors: Results, at_examples: Results, labels: Array
-) -> tuple[Array, Array] | tuple[None, None]:
-    """The views' new shares, and the factors of the joint scores that bring them about."""
-    if not model.written(JOINT_COMPONENTS):
-        return None, None
-    scores = at_anchors["joint/scores"]
-    column_views = model.pipeline.step_for("joint/scores").column_views
-    shares = view_shares(scores, column_views, at_examples["joint/scores"], labels)
-    if shares is None:
-        return None, None
-    variances = np.bincount(column_views, scores.var(axis=0), len(shares))
+def _best_space(
+    model: Model, source: str, at_anchors: Results, at_examples: Results, labels: Array
+) -> tuple[Space, Array | None]:
+    """With the views weighed as in the fit, unless the answers clearly suit other shares better."""
+    fitted = fit_space(at_anchors, source)
+    if len(model.schema.names) == 1 or not labels.any() or not model.written(JOINT_COMPONENTS):
+        return fitted, None
+    few = of_every_class(labels, MAX_ROWS)
+    at_few, labels = rows_of(at_examples, few), labels[few]
+    column_views = model.pipeline.step_for(source).column_views
+    shares = view_shares(at_anchors[source], column_views, at_few[source], labels)
+    variances = np.bincount(column_views, at_anchors[source].var(axis=0))
     factors = np.sqrt(shares / (variances + TINY)) * (variances > 0)
-    return shares, (factors / (factors.max() + TINY)).astype(np.float32)[column_views]
+    factors /= factors.max() + TINY
+    reweighed = fit_space(at_anchors, source, factors.astype(np.float32)[column_views])
+    old, new = (suitability(space, *space.locate(at_few), labels) for space in (fitted, reweighed))
+    return (reweighed, shares) if new - old > MIN_EVIDENCE else (fitted, None)
 
 
 def _unnamed_groups(space: Space, answered_clusters: Array) -> list[Array]:

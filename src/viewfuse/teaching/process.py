@@ -34,7 +34,7 @@ class Process(NamedTuple):
 
 def fit_process(space: Space, scores: Array, points: Array, labels: Array, k: int) -> Process:
     """The answered rows must come in random order."""
-    basis = _of_every_class(labels, MAX_BASIS)
+    basis = of_every_class(labels, MAX_BASIS)
     kernel, noise = _kernel(space, scores[basis], points[basis], labels[basis])
 
     # In these features the kernel is the inner product, and the process is ridge regression.
@@ -59,6 +59,13 @@ def fit_process(space: Space, scores: Array, points: Array, labels: Array, k: in
     return Process(whitened.times(coefficients), map_rows(held_out, scores, points, labels))
 
 
+def suitability(space: Space, scores: Array, points: Array, labels: Array) -> float:
+    """The log marginal likelihood of a few answers in this space."""
+    kernels = _kernels(space, scores, points)
+    weights = evidence.mixture(kernels, PRIOR, PRIOR_STRENGTH, labels)
+    return evidence.log_evidence(kernels, weights, labels)
+
+
 def calibrated_sharpness(held_out: Array, labels: Array) -> float:
     """Temperature scaling on the held-out values, drawn towards what suits most data."""
     k = held_out.shape[1]
@@ -76,17 +83,12 @@ def _kernel(
     space: Space, scores: Array, points: Array, labels: Array
 ) -> tuple[KernelExpansion, float]:
     """The step that gives any row's kernel with these rows, and the noise."""
-    shares = interpolation(points, space.points, space.n_neighbours)
-    at_anchors = space.smoothed, space.diffused, space.memberships
-    at_rows = [shares @ each for each in at_anchors]
-    halved = points * 0.5**0.5  # a point joins two parts of unit length
-
-    few = _of_every_class(labels, evidence.MAX_ROWS)
-    kernels = [each[few] @ each[few].T for each in (scores, halved, *at_rows)]
-    kernels.insert(2, gaussian_kernel(scores[few], scores[few]))
-    weights = evidence.mixture(np.array(kernels, float), PRIOR, PRIOR_STRENGTH, labels[few])
+    few = of_every_class(labels, evidence.MAX_ROWS)
+    kernels = _kernels(space, scores[few], points[few])
+    weights = evidence.mixture(kernels, PRIOR, PRIOR_STRENGTH, labels[few])
     of_scores, of_points, of_gaussian, *of_graph, noise = weights.tolist()
 
+    at_rows = _graph_features(space, points)
     weighted = np.hstack([weight * each for weight, each in zip(of_graph, at_rows, strict=True)])
     expansion = KernelExpansion(
         linear=np.hstack([of_scores * scores, of_points / 2 * points]).T,
@@ -94,13 +96,25 @@ def _kernel(
         gaussian=of_gaussian * np.eye(len(scores), dtype=np.float32),
         anchors=space.points,
         n_neighbours=space.n_neighbours,
-        interpolated=project(np.hstack(at_anchors), weighted.T),
+        interpolated=project(np.hstack(space.features), weighted.T),
         reach=project(space.diffused, at_rows[1].T).max(axis=1).clip(0, 1),
     )
     return expansion, noise
 
 
-def _of_every_class(labels: Array, count: int) -> Array:
+def _kernels(space: Space, scores: Array, points: Array) -> Array:
+    """Each of the six, among these rows."""
+    linear = scores @ scores.T, points @ points.T / 2  # a point joins two parts of unit length
+    of_graph = (each @ each.T for each in _graph_features(space, points))
+    return np.array([*linear, gaussian_kernel(scores, scores), *of_graph], float)
+
+
+def _graph_features(space: Space, points: Array) -> list[Array]:
+    shares = interpolation(points, space.points, space.n_neighbours)
+    return [shares @ each for each in space.features]
+
+
+def of_every_class(labels: Array, count: int) -> Array:
     """So many of the rows: a few of each class, and then the first ones."""
     order = np.argsort(labels, kind="stable")
     ranks = np.empty(len(labels), int)

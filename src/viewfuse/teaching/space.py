@@ -71,6 +71,11 @@ class Space:
     def memberships(self) -> Array:
         return indicators(self.labels, self.labels.max() + 1)
 
+    @property
+    def features(self) -> tuple[Array, Array, Array]:
+        """What other rows take over from their nearest anchors."""
+        return self.smoothed, self.diffused, self.memberships
+
     def locate(self, values: Results) -> tuple[Array, Array]:
         """The scores and the points of other rows."""
         read = {each.inputs[0] for each in self.stages} - {each.outputs[0] for each in self.stages}
