@@ -6,7 +6,7 @@ import viewfuse as vf
 from tests.methods.conftest import QUICK
 from tests.persistence import cases_1, cases_2
 from viewfuse.methods import METHODS
-from viewfuse.teaching import process
+from viewfuse.teaching import lesson, process
 from viewfuse.teaching.space import fit_space
 
 
@@ -80,6 +80,16 @@ def test_groups_without_answers_stay_unnamed_and_are_asked_about(model, views, a
     assert_consistent(taught, views)
 
 
+def test_a_rare_cluster_outlasts_a_lesson_on_large_data(monkeypatch):
+    monkeypatch.setattr(lesson, "MAX_ANCHORS", 100)
+    views = vf.datasets.make_views(3000, 3, (10, 10), proportions=[100, 100, 1], separation=10)
+    model = vf.ViewFuse(3).fit(views)
+    known = {row: f"type {own}" for row, own in some_of_each(views.truth, 3).items() if own < 2}
+    taught = model.teach(views, known)
+    assert taught.names_[2] == "2"
+    np.testing.assert_array_equal(taught.labels_ == 2, views.truth == 2)
+
+
 def test_a_group_that_hides_in_a_named_cluster_is_asked_about(views):
     known = {row: name for row, name in some_of_each(views.truth, 3).items() if name != "Mono"}
     taught = vf.ViewFuse(2).fit(views).teach(views, known)
@@ -124,7 +134,7 @@ def test_answers_carve_a_group_out_of_a_named_cluster(model, views):
     assert np.mean((names_of(taught) == views.truth)[is_lymphoid]) > 0.95
 
 
-def test_a_wrong_answer_is_kept_and_reported_but_does_not_spread(model, views, assert_consistent):
+def test_a_wrong_answer_is_kept_and_reported_and_spreads_little(model, views, assert_consistent):
     known = some_of_each(views.truth, 5)
     clean = model.teach(views, known)
     assert clean.suspects_ == {}
@@ -132,7 +142,8 @@ def test_a_wrong_answer_is_kept_and_reported_but_does_not_spread(model, views, a
     taught = model.teach(views, known | {row: "B"})
     assert taught.suspects_ == {row: "T"}
     assert names_of(taught)[row] == "B"
-    assert np.mean(names_of(taught) == names_of(clean)) > 0.99
+    # It may claim its nearest neighbours, since a lone answer may also mark a true subgroup.
+    assert np.mean(names_of(taught) == names_of(clean)) > 0.97
     assert_consistent(taught, views)
 
 
@@ -266,3 +277,13 @@ def test_lazy_views_give_the_same(model, taught, views):
     again = model.teach(lazy, np.where(taught.answered_, views.truth, None)).rename({"T": "B"})
     expected = np.where(names_of(taught) == "T", "B", names_of(taught))
     np.testing.assert_array_equal(again.assign(lazy, lazy=True).names.compute(), expected)
+
+
+def test_a_new_batch_of_one_type_is_not_moved_onto_another(shared):
+    path = shared / "data" / "batch" / "CellLines-Harmony.mat"
+    cells = vf.read_views(path, variable="X", truth="y", batch="batch")
+    is_new = cells.batch == max(cells.batch)
+    reference, query = cells[~is_new], cells[is_new]
+    taught = vf.ViewFuse(random_state=7).fit(reference).teach(reference, reference.truth)
+    with pytest.warns(vf.NewCohortWarning):
+        assert np.mean(taught.assign(query).names == query.truth.astype(str)) > 0.95

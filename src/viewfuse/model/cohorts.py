@@ -23,7 +23,7 @@ N_ROUNDS = 10  # the same
 # Tuned.
 NEAR_SHARE = 0.2  # so many of a cohort's samples are taken to be of known types
 SHARPNESS = 4  # the power of the squared distance by which a sample's say falls
-MIN_GAIN = 1.1  # a stronger change must cover the prototypes so much better
+MIN_GAIN = 1.1  # a stronger change must fit so much better
 
 Reader = Callable[[Sequence[str]], Results]  # gives these values for some rows of a cohort
 
@@ -53,7 +53,7 @@ class MatchBatches(PortableStep):
 class _Match(NamedTuple):
     factors: list[float]  # for each space
     shifts: list[Array]
-    misfit: float  # how far the prototypes are from their nearest new samples
+    misfit: float  # how far the prototypes are from their nearest new samples, times the reverse
     span: float  # the variance among the prototypes that were matched
     movement: float  # the squared distance by which the samples moved
 
@@ -127,7 +127,9 @@ class Reference(Step):
                 if (own := weights * self._has_view(values, space)).any():
                     gaps = self.means[space][groups] - factors[space] * values[name]
                     shifts[space] = own @ gaps / own.sum()
-        misfit = np.log(nearest(self.prototypes, points, 1)[1] + self.radius).mean()
+        # Coverage alone would favour spreading a batch of one type over all the types.
+        uncovered = nearest(self.prototypes, points, 1)[1]
+        misfit = sum(np.log(each + self.radius).mean() for each in (uncovered, distances))
         matches = self.prototypes[groups]
         span = weights @ squared_norms(matches - weights @ matches / weights.sum()) / weights.sum()
         unmoved = located([1.0] * len(factors), [np.float32(0)] * len(factors))

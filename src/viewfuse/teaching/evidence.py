@@ -14,7 +14,6 @@ NOISE_STRENGTH = 2.0
 VIEW_STRENGTH = 0.01
 
 
-
 def mixture(kernels: Array, prior: Array, strength: float, labels: Array) -> Array:
     """The kernels' weights and, last, the noise, by MacKay's updates drawn towards a prior."""
     start = weights = np.append(prior / prior.sum(), NOISE)

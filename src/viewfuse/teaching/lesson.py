@@ -12,7 +12,7 @@ import numpy as np
 from viewfuse._linalg.dense import TINY
 from viewfuse._linalg.products import project, squared_norms
 from viewfuse._runtime.types import Array
-from viewfuse.cluster.classifier import DISTANCE_BUDGET, MIN_PROTOTYPES
+from viewfuse.cluster.classifier import DISTANCE_BUDGET
 from viewfuse.cluster.hierarchy import fit_hierarchy
 from viewfuse.cluster.kmeans import group_means
 from viewfuse.model.intake import Intake
@@ -41,7 +41,11 @@ from viewfuse.teaching.steps import Decision, Recall
 JOINT_COMPONENTS = "joint/components"  # which models of earlier releases lack
 FINGERPRINT_WIDTH = 8  # enough to tell samples apart, and few enough for a k-d tree
 RECALL_TOLERANCE = 2e-4  # derived: some times the rounding error of the scores
+# These bound the cost.
+DRAWN_ROWS = 16_384
+MIN_ANCHORS = 512
 # Tuned.
+MIN_PER_CLUSTER = 24  # anchors: twice the neighbours, so that a rare cluster keeps to itself
 MIN_EVIDENCE = 1.5  # the log likelihood ratio from which the views are weighed anew
 MAX_LEAK = 0.2  # the share of its links by which a distinct cluster may touch the answered ones
 SUSPECT_ODDS = 10.0  # for the other answers' choice, against the given one
@@ -56,14 +60,13 @@ class Lesson(NamedTuple):
 def teach(model: Model, intake: Intake, answers: Answers, hint: Array, seed: int) -> Lesson:
     """`hint` has the rows where the model's earlier answers probably are."""
     runner, pipeline = intake
-    n_anchors = np.clip(DISTANCE_BUDGET // len(runner.views), MIN_PROTOTYPES, MAX_ANCHORS)
-    anchors = drawn_rows(runner.views, int(n_anchors), seed)
-    examples = gather(model, intake, answers, anchors, hint, seed)
-
     source = source_of(pipeline)
     wanted = model.written(source, "embedding", JOINT_COMPONENTS, "present", "labels")
-    at_anchors = runner.run(untaught(pipeline), wanted, anchors)
-    at_anchors = rows_of(at_anchors, at_anchors["present"].any(axis=1))
+    drawn = drawn_rows(runner.views, DRAWN_ROWS, seed)
+    at_drawn = runner.run(untaught(pipeline), wanted, drawn)
+    anchors = _anchors(at_drawn, len(runner.views))
+    at_anchors = rows_of(at_drawn, anchors)
+    examples = gather(model, intake, answers, drawn[anchors], hint, seed)
     at_examples = runner.run(untaught(pipeline), wanted, examples.rows)
     space, shares = _best_space(model, source, at_anchors, at_examples, examples.labels)
 
@@ -117,6 +120,15 @@ def numbered_by_size(model: Model, results: Results) -> tuple[Model, Results]:
     model = replace(model, given_names=tuple(model.names[cluster] for cluster in order))
     renumbered = {name: numbers[results[name]] for name in ("labels", "second_labels")}
     return model, results | renumbered | {"probabilities": results["probabilities"][:, order]}
+
+
+def _anchors(at_drawn: Results, n_samples: int) -> Array:
+    """As many of the drawn rows as labelling can afford, with some of every cluster."""
+    rows = np.flatnonzero(at_drawn["present"].any(axis=1))
+    count = np.clip(DISTANCE_BUDGET // n_samples, MIN_ANCHORS, MAX_ANCHORS)
+    labels = at_drawn["labels"][rows]
+    firsts = [rows[labels == cluster][:MIN_PER_CLUSTER] for cluster in np.unique(labels)]
+    return np.union1d(rows[:count], np.concatenate(firsts))
 
 
 def _best_space(
