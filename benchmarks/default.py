@@ -22,7 +22,6 @@ from benchmarks.common import (
 )
 from benchmarks.nulls import NULL_KINDS, null_set
 from viewfuse.methods import METHODS
-from viewfuse.methods.default.candidates import CUTS, SPACES
 
 # Drawn at random from general/, omics/ and cells/. Never tune on these.
 HELD_OUT = (

@@ -63,7 +63,7 @@ def test_cluster_gives_what_python_gives(run):
             {"layers": [6], "repulsion": False, "graph_weight": 0.5},
         ),
         ("--method lre-lamvsc -p temperature=inf", {"temperature": "inf"}),
-        ("-p cuts=k-means,merging", {"cuts": ["k-means", "merging"]}),
+        ("-p k_range=2,9", {"k_range": [2, 9]}),
     ],
 )
 def test_options_reach_the_estimator(run, options, expected):

@@ -14,12 +14,13 @@ from viewfuse._linalg.dense import descending_eigh, polar, whitening
 from viewfuse._linalg.eigen import leading_eigenpairs, principal_axes
 from viewfuse.cluster import spectral
 from viewfuse.cluster.agglomeration import SIZE_POWER, _Edges, _merge, _partners, agglomerate
-from viewfuse.cluster.consensus import weighted_vote
+from viewfuse.cluster.consensus import consensus
 from viewfuse.cluster.kmeans import group_means, kmeans, lloyd
 from viewfuse.cluster.spectral import spectral_embedding, spectral_labels
+from viewfuse.cluster.validity import MIN_CUT, cut_of
 from viewfuse.graph import neighbours as search
 from viewfuse.graph.affinity import adaptive_graph, normalised
-from viewfuse.graph.neighbours import neighbours
+from viewfuse.graph.neighbours import distinct_neighbours, neighbours
 from viewfuse.metrics import score
 
 
@@ -168,19 +169,36 @@ def test_polar_factor_is_orthonormal_and_nearest(rank, rng):
     np.testing.assert_allclose(np.sum(factor * matrix), np.linalg.norm(matrix, "nuc"))
 
 
-def test_the_vote_matches_clusters_and_follows_the_weights(rng):
+def test_the_consensus_mends_scattered_errors_and_follows_the_weights(rng):
     truth = rng.integers(4, size=400)
     damaged = [
         np.where(np.arange(400) % 5 == part, rng.integers(4, size=400), truth) for part in range(5)
     ]
     renamed = [rng.permutation(4)[labels] for labels in damaged]
-    assert score(truth, weighted_vote(renamed, np.ones(5), 4))["accuracy"] == 1
-    assert score(damaged[1], weighted_vote(renamed, np.array([1, 9, 1, 1, 1]), 4))["accuracy"] == 1
+    assert score(truth, consensus(renamed, np.ones(5), 4))["accuracy"] == 1
+    assert score(damaged[1], consensus(renamed, np.array([1, 9, 1, 1, 1]), 4))["accuracy"] == 1
 
 
-def test_a_vote_empties_no_cluster():
-    first, others = np.array([0, 0, 1, 1, 2]), np.array([0, 0, 1, 1, 1])
-    np.testing.assert_array_equal(weighted_vote([first, others], np.array([1, 5]), 3), first)
+def test_equal_rows_count_as_one_neighbour(rng):
+    distinct = rng.normal(size=(30, 3)).astype(np.float32)
+    identities = rng.permutation(np.r_[:30, rng.integers(10, size=200)])
+    indices, squares = distinct_neighbours(distinct[identities], 5, identities)
+    assert (indices != np.arange(230)[:, None]).all()
+    for row, identity in enumerate(identities):
+        nearest = cdist(distinct[[identity]], distinct, "sqeuclidean")[0]
+        skipped = int((identities == identity).sum() == 1)
+        np.testing.assert_array_equal(identities[indices[row]], nearest.argsort()[skipped:][:5])
+        np.testing.assert_allclose(squares[row], np.sort(nearest)[skipped:][:5], atol=1e-4)
+
+
+def test_a_cut_equals_sums_over_the_dense_graph(rng):
+    graph = adaptive_graph(*neighbours(blobs([60, 60], spread=4)[0], 8))
+    members = np.eye(3)[labels := rng.choice(3, 120, p=[0.6, 0.3, 0.1])]
+    links = members.T @ graph.toarray() @ members / graph.sum()
+    shares = links.sum(axis=1)
+    balance = 1 - shares @ shares
+    expected = (1 - links.trace()) / balance + MIN_CUT, balance, np.prod(shares**-shares) / 3
+    np.testing.assert_allclose(cut_of(graph, labels), expected, rtol=1e-5)
 
 
 def test_partners_are_those_of_a_dense_search(rng):

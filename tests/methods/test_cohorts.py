@@ -1,10 +1,12 @@
-"""New samples on another scale are brought to the fitted one, and unlike ones are marked."""
+"""New samples: each is judged alone, unless a batch is named or rescaling is asked for."""
 
 import numpy as np
 import pytest
 from scipy import sparse, stats
+from sklearn.metrics import roc_auc_score
 
 import viewfuse as vf
+from tests.methods.conftest import QUICK
 from viewfuse.methods import METHODS
 
 RNG = np.random.default_rng(0)
@@ -22,39 +24,43 @@ SCALES = {
 
 
 @pytest.fixture(scope="module", params=METHODS)
-def model(request, tmp_path_factory):
+def path(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("models") / "model.npz"
-    vf.save(METHODS[request.param](4).fit({"mrna": FITTED}), path)
-    return vf.load(path)
+    estimator = METHODS[request.param](4, **QUICK.get(request.param, {}))
+    vf.save(estimator.fit({"mrna": FITTED}), path)
+    return path
 
 
 @pytest.mark.parametrize("scale", SCALES)
-def test_another_scale_is_undone_and_told(model, scale):
-    with pytest.warns(vf.NewCohortWarning, match="View 'mrna' is on another scale"):
-        labels = model.predict(SCALES[scale](NEW))
-    np.testing.assert_array_equal(labels, model.predict(NEW))
+def test_another_scale_is_undone_on_request(path, scale):
+    labels = vf.load(path).set_params(rescale="always").predict(SCALES[scale](NEW))
+    np.testing.assert_array_equal(labels, vf.load(path).predict(NEW))
 
 
-def test_one_subtype_is_never_shifted_and_keeps_its_cluster_in_other_units(model):
-    expected = model.assign(NEW)
-    np.testing.assert_allclose(model.transform(NEW[::4]), expected.embedding[::4], atol=1e-4)
-    assert [model.predict(row[None])[0] for row in NEW[:20]] == expected.labels[:20].tolist()
-    with pytest.warns(vf.NewCohortWarning):
-        np.testing.assert_array_equal(model.predict(np.exp2(NEW[::4])), expected.labels[::4])
+@pytest.mark.parametrize("scale", ["z-scores", "other units", "unlogged"])
+def test_another_scale_is_not_placed_unasked_and_one_warning_names_both_readings(path, scale):
+    with pytest.warns(vf.NewCohortWarning, match="another scale.*another kind.*rescale=") as told:
+        assigned = vf.load(path).assign(SCALES[scale](NEW))
+    assert len(told) == 1
+    assert (assigned.labels == -1).all()
+    assert (assigned.level_labels == -1).all()
+    assert assigned.novel.all()
 
 
-def test_what_cannot_be_rescaled_soundly_is_refused(model):
-    with pytest.raises(vf.InputError, match=r"'mrna'.*most values run from.*5 samples are too few"):
-        model.predict(stats.zscore(NEW)[:5])
-    with pytest.raises(vf.InputError, match="No rescaling brings it near"):
-        model.predict(stats.zscore(NEW[::4]))
+def test_a_result_does_not_depend_on_the_other_rows(path):
+    model = vf.load(path)
+    strangers = np.vstack([NEW[:20], NEW[20:24] + 30])
+    together = model.assign(strangers)
+    alone = [model.assign(row[None]) for row in strangers]
+    assert [each.labels[0] for each in alone] == together.labels.tolist()
+    np.testing.assert_allclose([each.novelty[0] for each in alone], together.novelty, atol=1e-3)
+    assert together.labels[20:].tolist() == [-1] * 4
 
 
-def test_the_user_can_overrule_either_way():
-    model = vf.ViewFuse(4, rescale="never").fit(FITTED)
-    assert len(model.predict(NEW[:3] + 50)) == 3
-    with pytest.warns(vf.NewCohortWarning):
-        model.set_params(rescale="always").predict(NEW)
+def test_a_few_samples_are_too_few_to_rescale():
+    model = vf.ViewFuse(4, rescale="always").fit(FITTED)
+    with pytest.raises(vf.InputError, match=r"5 samples, too few.*rescale='never'"):
+        model.predict(NEW[:5])
 
 
 @pytest.mark.parametrize("is_fitted_on_counts", [True, False])
@@ -64,23 +70,55 @@ def test_counts_and_their_logarithms_match_each_other(is_fitted_on_counts):
     counts = rng.poisson(rates[TRUTH] * rng.lognormal(0, 0.4, (400, 1)))
     logged = np.log1p(counts / counts.sum(axis=1, keepdims=True) * 1e4)
     fitted, new = map(sparse.csr_array, (counts, logged)[:: 1 if is_fitted_on_counts else -1])
-    model = vf.ViewFuse(4).fit(fitted)
-    with pytest.warns(vf.NewCohortWarning, match="logarithms"):
-        assert (model.predict(new) == model.labels_).mean() > 0.98
+    model = vf.ViewFuse(4, rescale="always").fit(fitted)
+    assert (model.predict(new) == model.labels_).mean() > 0.98
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_an_unseen_group_is_novel_and_few_others_are(method):
+@pytest.mark.filterwarnings("ignore::viewfuse.errors.NewCohortWarning")
+def test_an_unseen_group_is_novel_and_few_others_are(estimator):
     views = vf.datasets.make_views(2000, 5, noise=0.1)
     is_unseen = views.truth == 4
-    model = METHODS[method](4).fit(views[:1000][~is_unseen[:1000]])
+    model = estimator(4).fit(views[:1000][~is_unseen[:1000]])
     novel = model.assign(views[1000:]).novel
-    assert novel[is_unseen[1000:]].mean() > 0.75
+    assert novel[is_unseen[1000:]].mean() > 0.85
     assert novel[~is_unseen[1000:]].mean() < 0.07
 
 
-def test_an_unseen_group_alone_is_not_mistaken_for_another_scale(tmp_path):
-    model = vf.ViewFuse(3).fit(EXPRESSION[TRUTH < 3])
-    summary = vf.write_predictions(model, EXPRESSION[TRUTH == 3], tmp_path)
-    assert (summary["n_novel"] > 75, summary["notes"]) == (True, [])
-    assert (tmp_path / "labels.csv").read_text().splitlines()[0].endswith(",novel")
+def test_noise_among_the_fitted_samples_has_a_high_novelty():
+    is_noise = np.arange(400) % 10 == 0
+    noise = MEANS.mean(axis=0) + RNG.normal(size=EXPRESSION.shape)
+    table = np.where(is_noise[:, None], noise, EXPRESSION)
+    model = vf.ViewFuse(4).fit(table)
+    assert roc_auc_score(is_noise, model.novelty_) > 0.95
+    np.testing.assert_allclose(model.assign(table).novelty, model.novelty_, atol=1e-3)
+
+
+@pytest.mark.parametrize("max_samples", [400, 100])
+def test_a_fitted_outlier_keeps_a_cluster_and_hides_no_stranger(max_samples):
+    table = np.vstack([EXPRESSION[1:], 1e4 * EXPRESSION[:1]])
+    model = vf.ViewFuse(4, max_samples=max_samples).fit(table)
+    assert model.labels_.min() == 0
+    np.testing.assert_array_equal(model.predict(table), model.labels_)
+    assert model.predict(-50 * EXPRESSION[:1]) == -1
+
+
+def test_a_sample_without_values_has_no_cluster_and_changes_no_other():
+    table = np.vstack([np.full((2, 150), np.nan), FITTED])
+    model = vf.ViewFuse(4).fit(table)
+    assert model.labels_[:2].tolist() == model.labels_at(2)[:2].tolist() == [-1, -1]
+    np.testing.assert_array_equal(model.labels_[2:], vf.ViewFuse(4).fit(FITTED).labels_)
+    np.testing.assert_array_equal(model.predict(table), model.labels_)
+
+
+@pytest.mark.parametrize("unseen_share", [0, 0.7, 1])
+def test_a_named_batch_is_matched_to_one_fitted_batch_by_its_known_types(unseen_share):
+    rng = np.random.default_rng(1)
+    centres = rng.normal(size=(5, 80))
+    fitted_types = rng.integers(4, size=600)
+    types = np.where(rng.random(200) < unseen_share, 4, rng.integers(4, size=200))
+    model = vf.ViewFuse(4).fit(centres[fitted_types] + rng.normal(size=(600, 80)))
+    new = centres[types] + rng.normal(size=(200, 80)) + rng.normal(0, 0.6, 80)
+    with pytest.warns(vf.NewCohortWarning):
+        novel = model.assign(vf.Views([new], batch=["later"] * 200)).novel
+    assert novel[types == 4].sum() >= 0.9 * (types == 4).sum()
+    assert novel[types < 4].sum() <= 0.15 * (types < 4).sum()

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import viewfuse as vf
 from benchmarks.nulls import NULL_KINDS, null_set
-from viewfuse.cluster.agglomeration import merge_order
+from viewfuse.cluster.agglomeration import SIZE_POWER, merge_order
 
 
 def ari(truth, labels):
@@ -143,8 +143,8 @@ def test_clustering_one_cluster_again_tells_subtypes_from_noise(fitted):
 
 
 @settings(derandomize=True, max_examples=20, deadline=None)
-@given(st.integers(0, 1000), st.integers(2, 12), st.sampled_from([1.0, 1.5]))
-def test_merges_match_a_search_over_all_pairs(seed, n, power):
+@given(st.integers(0, 1000), st.integers(2, 12))
+def test_merges_match_a_search_over_all_pairs(seed, n):
     rng = np.random.default_rng(seed)
     links, volumes = rng.random((n, n)), rng.random(n) + 1
     links += links.T
@@ -153,9 +153,9 @@ def test_merges_match_a_search_over_all_pairs(seed, n, power):
     def linkage(pair):
         first, second = (groups[node] for node in pair)
         sizes = volumes[first].sum() * volumes[second].sum()
-        return links[np.ix_(first, second)].sum() / sizes**power
+        return links[np.ix_(first, second)].sum() / sizes**SIZE_POWER
 
-    for kept, gone in merge_order(links.copy(), volumes.copy(), n - 1, power, 0.0):
+    for kept, gone in merge_order(links.copy(), volumes.copy(), n - 1):
         best = max(((a, b) for a in groups for b in groups if a < b), key=linkage)
         assert {kept, gone} == set(best)
         assert volumes[groups[kept]].sum() >= volumes[groups[gone]].sum()

@@ -8,10 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import viewfuse as vf
 from tests.methods import raw
-from viewfuse.cluster.remote import remote_groups
-from viewfuse.graph.neighbours import neighbours
 from viewfuse.preprocess.codes import find_codes
-from viewfuse.preprocess.kinds import COUNT_KINDS
 
 each_seed = pytest.mark.parametrize("seed", range(3))
 
@@ -56,7 +53,7 @@ def test_a_saved_model_prepares_new_rows_in_the_same_way(make, tmp_path):
 @each(raw.NO_DEPTH)
 @each_seed
 def test_pixels_scores_and_spectra_keep_their_totals(make, seed):
-    assert fitted(make, seed)[0].view_kinds_[0] not in COUNT_KINDS
+    assert fitted(make, seed)[0].view_kinds_[0] == "continuous"
 
 
 @each([raw.bulk_counts, raw.plate_counts, raw.antibody_counts])
@@ -72,7 +69,7 @@ def test_dense_counts_that_are_declared_as_counts_lose_their_depth():
     model, ari = fitted(raw.bulk_counts, preparation="counts")
     assert ari > 0.95
     assert model.preparation_["view0"].startswith(
-        "compositions: library-size normalisation, centred log-ratio transform, Pareto scaling, PCA"
+        "counts: normalisation to the median total, centred log-ratio transform, bounded Pareto"
     )
 
 
@@ -80,7 +77,7 @@ def test_the_components_of_sparse_counts_do_not_follow_depth():
     rng = np.random.default_rng(0)
     depths = rng.lognormal(0, 0.6, (600, 1))
     counts = rng.poisson(depths * rng.lognormal(-2.5, 1.5, 2000))
-    embedding = vf.ViewFuse(2, spaces=["plain"]).fit_transform(counts)
+    embedding = vf.ViewFuse(2).fit_transform(counts)
     assert np.abs(np.corrcoef(np.log(depths[:, 0]), embedding.T)[0, 1:]).max() < 0.5
 
 
@@ -167,15 +164,6 @@ def test_in_coarse_data_how_often_a_row_occurs_is_the_signal():
     model = vf.ViewFuse(2).fit(answers)
     assert not model.notes_
     assert vf.metrics.score(truth, model.labels_)["accuracy"] > 0.95
-
-
-@pytest.mark.parametrize(("n_outliers", "n_groups"), [(0, 1), (30, 0)])
-def test_a_clump_among_many_outliers_is_no_remote_group(n_outliers, n_groups):
-    points = np.random.default_rng(0).normal(size=(2000, 6)).astype(np.float32)
-    points[:8, 1] += 12
-    points[8 : 8 + n_outliers] *= 6
-    halves = (points[:, 0] > 0).astype(np.int32)
-    assert len(remote_groups(points, *neighbours(points, 16), halves, 2)) == n_groups
 
 
 def test_a_remote_group_takes_no_cluster_from_groups_that_are_as_distinct():

@@ -4,7 +4,6 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import pdist
 from sklearn.datasets import make_circles, make_moons
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
@@ -13,12 +12,8 @@ from threadpoolctl import threadpool_limits
 
 import viewfuse as vf
 from viewfuse.cluster.ridge import SCORING_RIDGE, LeaveOneOutRidge
-from viewfuse.cluster.validity import modularity
+from viewfuse.cluster.spaces import SPACES
 from viewfuse.datasets import make_views
-from viewfuse.methods.default.candidates import SPACES
-from viewfuse.preprocess.kinds import Profile
-from viewfuse.preprocess.recipes import STANDARD
-from viewfuse.preprocess.scaling import fit_scaling
 
 HARD = make_views(600, 6, (8, 30, 100), separation=1.5, noise=0.6)
 
@@ -66,36 +61,16 @@ def test_weights_can_be_set(rng):
         vf.ViewFuse(view_weights=[0, 0]).fit(tables)
 
 
-def test_spaces_cuts_and_refinement_decide_the_candidates():
-    assert len(vf.ViewFuse(6).fit(HARD).candidates_) == 24
-    model = vf.ViewFuse(6, spaces=["local"], cuts=["merging"], refine=False).fit(HARD)
-    assert list(model.candidates_) == ["local space, merging"]
-
-
 def in_space(space, tables, k):
-    return vf.ViewFuse(k, spaces=[space], cuts=["k-means"], refine=False).fit(tables)
+    """The training rows in one space, in the caller's order."""
+    reduced = vf.ViewFuse(k)._reduce(vf.data.as_views(tables))
+    return reduced.sample.in_given_order(reduced.embed(k)[space].points)
 
 
 def test_the_spaces_differ():
-    kernels = [(e := in_space(space, HARD, 6).embedding_) @ e.T for space in SPACES]
+    kernels = [(e := in_space(space, HARD, 6)) @ e.T for space in SPACES]
     for one, other in combinations(kernels, 2):
         assert np.linalg.norm(one - other) > 0.03 * np.linalg.norm(one)
-
-
-def test_the_directional_space_ignores_how_far_out_one_view_puts_a_sample(rng):
-    tables = [rng.normal(size=(300, 12)) @ rng.normal(size=(12, 12)) for _ in range(2)]
-    centre = tables[0].mean(axis=0)
-    stretched = [centre + 5 * (tables[0] - centre), tables[1]]
-    for space, moves in [("directional", False), ("shared", True)]:
-        model = in_space(space, tables, 3).set_params(rescale="never")
-        assert (np.abs(model.transform(stretched) - model.embedding_).max() > 0.01) == moves
-
-
-def test_the_plain_space_is_the_pca_of_the_scaled_view(rng):
-    table = rng.normal(size=(300, 8)) @ rng.normal(size=(8, 8))
-    scaled = fit_scaling(table, Profile("continuous", None), STANDARD, "view").table
-    embedding = in_space("plain", [table], 3).embedding_
-    np.testing.assert_allclose(pdist(embedding), pdist(scaled), atol=1e-2)
 
 
 def test_the_local_space_plays_down_the_directions_in_which_neighbours_differ(rng):
@@ -103,7 +78,7 @@ def test_the_local_space_plays_down_the_directions_in_which_neighbours_differ(rn
     table = np.column_stack([truth + rng.normal(0, 0.02, 400), rng.normal(size=(400, 6))])
 
     def share_of_variance(space):
-        embedding = in_space(space, [table], 2).embedding_
+        embedding = in_space(space, [table], 2)
         within = np.mean([embedding[truth == side].var(axis=0).sum() for side in (0, 1)])
         return 1 - within / embedding.var(axis=0).sum()
 
@@ -115,8 +90,7 @@ def test_refinement_mends_wrong_labels_and_adds_other_candidates(rng):
     scores = (3 * np.eye(10)[truth] + rng.normal(0, 0.5, (300, 10))).astype(np.float32)
     damaged = np.where(rng.random(300) < 0.3, rng.integers(3, size=300), truth)
     assert (LeaveOneOutRidge(scores).refine(damaged) == truth).mean() > 0.99
-    found = vf.ViewFuse(6, spaces=["plain"], cuts=["merging"]).fit(HARD).candidates_
-    assert found["plain space, merging, refined"] != found["plain space, merging"]
+    assert sum("refined" in name for name in vf.ViewFuse(6).fit(HARD).candidates_) == 5
 
 
 @pytest.mark.parametrize("n", [3000, 30_000])
@@ -193,12 +167,16 @@ def test_predictability_equals_refitting_without_each_sample(rng):
     assert found == pytest.approx(expected, abs=1e-4)
 
 
-def test_modularity_is_agreement_among_neighbours_less_that_among_strangers(rng):
-    labels, indices = rng.choice(3, 200, p=[0.6, 0.3, 0.1]), rng.integers(200, size=(2, 200, 15))
-    indices[:, :, 0] = np.arange(200)
-    around = labels[np.hstack(indices[:, :, :10])]
-    expected = (labels[:, None] == around).mean() - (labels[:, None] == around.ravel()).mean()
-    assert modularity(labels, list(indices)) == pytest.approx(expected)
+def test_contrasts_and_r_squared_equal_refitting_without_each_sample(rng):
+    scores, labels = rng.normal(size=(40, 5)), rng.integers(3, size=40)
+    scores[:, 0] += 2 * labels
+    members = np.eye(3)[labels] / np.sqrt(np.bincount(labels))
+    members -= members.mean(axis=0)
+    ridge = Ridge(SCORING_RIDGE * 40 * scores.var(axis=0).mean())
+    missed = np.square(cross_val_predict(ridge, scores, members, cv=LeaveOneOut()) - members).sum()
+    fast = LeaveOneOutRidge(scores.astype(np.float32))
+    assert fast.judge(labels).n_contrasts == pytest.approx(2 - missed, abs=1e-4)
+    assert fast.r_squared(members.astype(np.float32)) == pytest.approx(1 - missed / 2, abs=1e-4)
 
 
 @pytest.mark.parametrize("k", [2, 7, 20])
@@ -237,8 +215,7 @@ def test_noise_and_single_clouds_have_no_clear_structure(seed):
         assert not vf.ViewFuse().fit(tables).k_choice_.has_structure
 
 
-@pytest.mark.parametrize("cut", ["spectral", "k-means"])
-def test_very_many_clusters_are_found_by_the_routines_that_stay_linear(cut):
+def test_very_many_clusters_are_found():
     views = vf.datasets.make_views(2400, 200, (100, 120), separation=8, noise=0.1)
-    model = vf.ViewFuse(200, spaces=["plain"], cuts=[cut]).fit(views)
+    model = vf.ViewFuse(200).fit(views)
     assert vf.metrics.score(views.truth, model.labels_)["accuracy"] > 0.93

@@ -11,9 +11,9 @@ import pytest
 from sklearn.base import clone
 
 import viewfuse as vf
+from viewfuse.fitting.assembly import Learned
 from viewfuse.methods import METHODS
 from viewfuse.methods.base import MultiViewClustering
-from viewfuse.methods.training import Learned
 from viewfuse.persistence import model_file
 from viewfuse.persistence.archive import read_archive, write_archive
 
@@ -71,8 +71,8 @@ def test_a_method_that_returns_labels_and_an_embedding_needs_only_to_be_listed(
     class Halves(MultiViewClustering):
         method_name = "halves"
 
-        def _learn(self, training):
-            self.own_embedding_ = np.tanh(9 * training.joint.scores[:, :2])
+        def learn(self, reduced, k, rng):
+            self.own_embedding_ = np.tanh(9 * reduced.joint.scores[:, :2])
             return Learned((self.own_embedding_[:, 0] > 0).astype(int), self.own_embedding_)
 
     views = patients()

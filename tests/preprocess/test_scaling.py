@@ -7,19 +7,21 @@ from sklearn.decomposition import PCA
 
 import viewfuse as vf
 from viewfuse import InputError
-from viewfuse.methods import METHODS
+from viewfuse.methods import SNF, CoRegSpectral, MultiNMF
+from viewfuse.methods.lre import estimator as lre
+from viewfuse.methods.mvcge import estimator as mvcge
 from viewfuse.pipeline import apply
 from viewfuse.preprocess.imputation import ImputeByRegression
-from viewfuse.preprocess.kinds import KINDS, Profile, kind_of
+from viewfuse.preprocess.kinds import ViewSpec, spec_of
 from viewfuse.preprocess.pca import fit_pca
-from viewfuse.preprocess.recipes import STANDARD, Recipe
+from viewfuse.preprocess.recipes import NON_NEGATIVE, STANDARD, Preset, Recipe
 from viewfuse.preprocess.scaling import fit_scaling
 
 rng = np.random.default_rng(0)
 CORRELATED = rng.normal(size=(300, 4)) @ rng.normal(size=(4, 30)) + rng.normal(size=(300, 30))
 DEPTHS = rng.lognormal(0, 0.5, (300, 1))
 EXAMPLES = {
-    "counts": rng.poisson(0.05, (300, 200)),
+    "sparse counts": rng.poisson(0.05, (300, 200)),
     "abundances": rng.poisson(DEPTHS * rng.lognormal(-1, 1, 200)),
     "compositions": rng.poisson(DEPTHS * rng.lognormal(4, 1, 30)),
     "skewed": np.exp(CORRELATED / CORRELATED.std(axis=0)),
@@ -29,36 +31,50 @@ EXAMPLES = {
     "continuous": CORRELATED,
     "reduced": PCA(10).fit_transform(CORRELATED),
 }
+COUNTS = ("sparse counts", "abundances", "compositions")
+PRESETS = [STANDARD, NON_NEGATIVE, lre.PRESET, mvcge.PRESET]
+PRESETS += [baseline.presets["paper"] for baseline in (SNF, CoRegSpectral, MultiNMF)]
 
 
 def scale(table, recipe):
-    return fit_scaling(table, Profile("any", None), {"any": recipe}, "v")
+    return fit_scaling(table, ViewSpec("continuous"), Preset.always(recipe), "v")
 
 
 def dense(table):
     return table.toarray() if sparse.issparse(table) else table
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_kinds_are_told_from_values_in_any_storage(kind):
-    assert kind_of(EXAMPLES[kind]) == kind_of(sparse.csr_array(EXAMPLES[kind])) == kind
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_counts_are_told_from_values_in_any_storage(example):
+    kinds = {spec_of(store(EXAMPLES[example])).kind for store in (np.asarray, sparse.csr_array)}
+    assert kinds == {"counts" if example in COUNTS else "continuous"}
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("kind", KINDS)
-def test_scaling_gives_unit_variance_whatever_the_storage_batch_or_unit(kind, method):
-    table, preset = EXAMPLES[kind], METHODS[method]().preset or STANDARD
-    fitted = fit_scaling(table, Profile(kind, None), preset, "v")
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_scaling_gives_unit_variance_whatever_the_storage_batch_or_unit(example, preset):
+    table = EXAMPLES[example]
+    spec = spec_of(table)
+    fitted = fit_scaling(table, spec, preset, "v")
     steps, scaled = fitted.steps, fitted.table
     assert scaled.dtype == np.float32
-    assert sparse.issparse(scaled) == (kind == "counts")
+    assert sparse.issparse(scaled) == (example == "sparse counts")
     assert dense(scaled).var(axis=0).sum() == pytest.approx(1, rel=1e-3)
     np.testing.assert_allclose(dense(apply(steps, table[:1])), dense(scaled)[:1], atol=1e-5)
-    for same in (sparse.csr_array(table), table * 1e150, table * 1e-150)[
-        : 2 if kind == "counts" else 3
-    ]:
-        again = fit_scaling(same, Profile(kind, None), preset, "v").table
+    # Sparse values that are not whole are weights, such as TF-IDF, and keep their totals.
+    units = (1e150,) if example == "sparse counts" else (1e150, 1e-150)
+    for same in (sparse.csr_array(table), *(table * unit for unit in units)):
+        again = fit_scaling(same, spec, preset, "v").table
         np.testing.assert_allclose(dense(again), dense(scaled), atol=1e-4)
+
+
+def test_amounts_are_logged_and_other_values_only_lose_their_tails():
+    logged = scale(np.exp(CORRELATED), Recipe("arcsinh", "standard")).table
+    assert np.corrcoef(logged[:, 0], CORRELATED[:, 0])[0, 1] > 0.97
+    with_outlier = np.vstack([CORRELATED, np.full(30, 1e6)]) + 50
+    kept = scale(with_outlier, Recipe("arcsinh", "standard")).table
+    assert np.corrcoef(kept[:-1, 0], CORRELATED[:, 0])[0, 1] > 0.98
+    assert kept[:-1, 0].std() > 0.4 * kept[:, 0].std()
 
 
 def test_a_large_offset_does_not_cost_precision():
@@ -82,14 +98,14 @@ def test_a_column_in_large_units_does_not_rule_its_view():
 
 def test_reduction_is_partly_whitened_pca_and_drops_a_flat_tail():
     scaled = scale(CORRELATED, Recipe())
-    reduction, scores, _ = fit_pca(scaled, 4, 0.5, seed=0)
+    reduction, scores = fit_pca(scaled, 4, 0.5, seed=0)
     pca = PCA(4).fit(CORRELATED)
     expected = pca.transform(CORRELATED) / np.sqrt(pca.singular_values_)
     expected /= np.sqrt(expected.var(axis=0).sum())
     np.testing.assert_allclose(np.abs(scores), np.abs(expected), atol=1e-3)
     np.testing.assert_allclose(apply([*scaled.steps, reduction], CORRELATED), scores, atol=1e-5)
-    trimmed = fit_pca(scaled, 30, 0.5, seed=0, margin=12)
-    assert trimmed.scores.shape[1] == 12
+    trimmed = fit_pca(scaled, 30, 0.5, seed=0, drops_noise=True)
+    assert trimmed.scores.shape[1] == 3 * (4 + 2)
 
 
 def test_a_dense_view_past_the_limit_is_refused_before_it_is_copied():

@@ -12,7 +12,7 @@ from scipy import sparse
 
 import viewfuse as vf
 from viewfuse._runtime.device import resident, use_device
-from viewfuse.methods.placement import PlacedPipeline
+from viewfuse.model.placement import PlacedPipeline
 from viewfuse.pipeline import Pipeline, PortableStep, stage
 
 torch = pytest.importorskip("torch")

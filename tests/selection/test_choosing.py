@@ -82,8 +82,8 @@ def test_default_grids_hold_valid_parameters(method):
     [
         ({}, "nothing to tune"),
         ({"grid": {"depth": [1]}}, "'depth'"),
-        ({"grid": {"refine": True}}, "a list"),
-        ({"grid": {"refine": [True]}, "truth": VIEWS.truth, "measure": "auc"}, "'auc'"),
+        ({"grid": {"max_samples": 99}}, "a list"),
+        ({"grid": {"max_samples": [99]}, "truth": VIEWS.truth, "measure": "auc"}, "'auc'"),
     ],
 )
 def test_a_bad_search_is_refused(arguments, message):

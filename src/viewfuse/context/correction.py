@@ -30,7 +30,7 @@ RESTARTS = 3
 
 TRIED_K = (2, 3, 4, 6, 8, 12, 16, 24)  # the number of clusters is not known yet
 CHANCE_MERIT = (
-    0.015  # tuned: about what clusters of noise earn, where a correction leaves only noise
+    0.01  # tuned: about what clusters of noise earn, where a correction leaves only noise
 )
 N_NEIGHBOURS = 15  # the single-cell field's custom
 

@@ -37,9 +37,10 @@ RESTARTS = 3
 
 CHANCE_DEVIATIONS = 5
 HELD_OUT_EVERY = 5
-MIN_GAIN = 1.05  # tuned: the best of several candidates is a little lucky
+CHANCE_CONTRASTS = 0.1  # tuned
 CLEAR = 0.85  # tuned: the predictability of clusters that need no smoothing
-TRIED_K = (2, 3, 4, 5, 6, 8)  # k is not known yet. Smoothed scores are clustered into the last.
+TRIED_K = (2, 3, 4, 5, 6, 7)  # since k is not known yet
+SMOOTHED_K = (3, 7)  # some of those, which bounds the cost
 
 
 class Neighbourhoods(NamedTuple):
@@ -63,7 +64,7 @@ class _Merit(NamedTuple):
 
     def outdoes(self, finer: "_Merit") -> bool:
         """Whether the finer clustering is worse, and adds only patches that nothing predicts."""
-        return self.value > finer.value and MIN_GAIN * self.n_contrasts > finer.n_contrasts
+        return self.value > finer.value and self.n_contrasts + CHANCE_CONTRASTS > finer.n_contrasts
 
 
 class Smoothing(NamedTuple):
@@ -160,17 +161,18 @@ def choose_smoothing(
     mixtures = list(np.eye(len(graphs))[is_trusted])
     if len(mixtures) > 1:
         mixtures.append(is_trusted / is_trusted.sum())
-    unsmoothed = in_parallel(partial(merit, points), TRIED_K)
-    clear = [each for each in unsmoothed if each.predictability > CLEAR]
-    best, best_value = none, MIN_GAIN * unsmoothed[-1].value
+    unsmoothed = dict(zip(TRIED_K, in_parallel(partial(merit, points), TRIED_K), strict=True))
+    clear = [each for each in unsmoothed.values() if each.predictability > CLEAR]
+    best, best_value = none, sum(unsmoothed[k].value for k in SMOOTHED_K)
     for weights in mixtures:
         walk = mixed_walk(seen, weights)
         smoothed = site_means(points, sites) if n_spatial and weights[0] else points
         for n_steps in range(1, MAX_STEPS + 1):
             smoothed = project(walk, smoothed)
-            found = merit(smoothed, TRIED_K[-1])
-            if found.value > best_value and not any(each.outdoes(found) for each in clear):
-                best, best_value = Smoothing(weights, n_steps), found.value
+            found = in_parallel(partial(merit, smoothed), SMOOTHED_K)
+            value = sum(each.value for each in found)
+            if value > best_value and not any(each.outdoes(found[-1]) for each in clear):
+                best, best_value = Smoothing(weights, n_steps), value
     return best
 
 

@@ -265,9 +265,12 @@ def _join(
     seed: int,
 ) -> tuple[JointPCA, tuple[tuple[str, ...], ...], list[Stage]]:
     count = n_view_components(len(sources))
-    pcas = each_view(
-        lambda view: fit_pca(scaled[view], count, WHITEN, seed, drops_noise=True), sources
-    )
+
+    def pca(view: int) -> PCA:
+        are_features = sources[view].spec.kind != "reduced"
+        return fit_pca(scaled[view], count, WHITEN, seed, drops_noise=are_features)
+
+    pcas = each_view(pca, sources)
     joint = fit_joint_pca(pcas, present, order, weights)
     names = [f"{name}/scores" for name in view_inputs(len(sources))]
     stages = []

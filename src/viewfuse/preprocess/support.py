@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from viewfuse._linalg.dense import TINY, soft_normalise
+from viewfuse._linalg.dense import TINY, row_norms, soft_normalise, unit_rows
 from viewfuse._linalg.distances import all_products
 from viewfuse._linalg.eigen import leading_eigenpairs
 from viewfuse._linalg.products import project
@@ -25,6 +25,7 @@ N_ROWS = 600  # bounds the cost
 N_FOLDS = 4
 N_COMPONENTS = 20
 N_NEIGHBOURS = 10
+MAX_NORM = 2  # of a row, as a multiple of the median
 
 
 class Support(NamedTuple):
@@ -38,7 +39,7 @@ def fit_support(
     """Each of the scaled `tables` has the rows that have its view, in random order."""
     present = present[:N_ROWS]
     rows = [np.flatnonzero(has_view) for has_view in present.T]
-    heads = [table[: len(own)] for table, own in zip(tables, rows, strict=True)]
+    heads = [_without_outliers(table[: len(own)]) for table, own in zip(tables, rows, strict=True)]
     folds, n_variables = _deal_columns(heads, features, order)
     chance = np.sqrt(2 / len(present))  # the standard deviation of a correlation with neighbours
     floor = chance**2 + 1 / n_variables**2  # with few variables, those that are left say little
@@ -65,6 +66,14 @@ def fit_support(
 
     column_weights, alignments = zip(*in_parallel(support, range(len(heads))), strict=True)
     return Support(list(column_weights), np.array(alignments) / sum(alignments))
+
+
+def _without_outliers(table: Table) -> Table:
+    """A few far-off rows predict each other, and would get all the support. They are pulled in."""
+    if sparse.issparse(table) or not len(table):
+        return table
+    limit = MAX_NORM * float(np.median(row_norms(table)))
+    return unit_rows(table, limit) * np.float32(limit) if limit else table
 
 
 def _deal_columns(

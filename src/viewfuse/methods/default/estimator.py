@@ -95,8 +95,8 @@ def _index(reduced: Reduced, graph: Sparse) -> Callable[[Array], float]:
     ridge = LeaveOneOutRidge(reduced.judged)
     if reduced.unsmoothed is None:
         return partial(validity, graph, ridge)
-    # Smoothing gives any patch a clean cut, so predictability stands in for all three factors.
-    return lambda labels: ridge.predictability(labels) ** 3
+    # Smoothing gives any patch a clean cut, so predictability takes the place of its weight.
+    return lambda labels: ridge.predictability(labels) ** 3 * cut_of(graph, labels).balance
 
 
 def _apply(function: Callable[[Array], Any], clusterings: dict[str, Array]) -> dict[str, Any]:
