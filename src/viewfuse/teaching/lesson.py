@@ -22,8 +22,10 @@ from viewfuse.pipeline import Pipeline, stage
 from viewfuse.teaching.answers import Answers
 from viewfuse.teaching.evidence import MAX_ROWS, view_shares
 from viewfuse.teaching.examples import MAX_EXEMPLARS, Examples, gather
+from viewfuse.teaching.novelty import with_novelty
 from viewfuse.teaching.process import calibrated_sharpness, fit_process, of_every_class, suitability
 from viewfuse.teaching.space import (
+    JOINT_COMPONENTS,
     LOCATION,
     MAX_ANCHORS,
     REACH,
@@ -38,7 +40,6 @@ from viewfuse.teaching.space import (
 )
 from viewfuse.teaching.steps import Decision, Recall
 
-JOINT_COMPONENTS = "joint/components"  # which models of earlier releases lack
 FINGERPRINT_WIDTH = 8  # enough to tell samples apart, and few enough for a k-d tree
 RECALL_TOLERANCE = 2e-4  # derived: some times the rounding error of the scores
 # These bound the cost.
@@ -104,7 +105,7 @@ def teach(model: Model, intake: Intake, answers: Answers, hint: Array, seed: int
         given_names=(*examples.names, *[None] * len(unnamed)),
     )
     taught = _with_hierarchy(taught, space, at_anchors, at_examples, shares is not None)
-    taught = _having_seen(taught, at_examples)
+    taught = with_novelty(taught, model, at_anchors, at_examples)
     edit = Edit("taught", model.n_clusters, k, int(examples.is_given.sum()))
     return Lesson(taught.recording(edit), shares, _suspects(examples, held_out, sharpness))
 
@@ -193,18 +194,6 @@ def _with_hierarchy(
         classifier=model.classifier._replace(step=decision),
         hierarchy=stage(tree, [measured, "labels"], "leaves", "leaf_distances"),
     )
-
-
-def _having_seen(model: Model, at_examples: Results) -> Model:
-    """An answered sample is not outside what the model has seen, and nor are those around it."""
-    if not model.written("outside"):
-        return model
-    detector, points = model.pipeline.step_for("outside"), at_examples[JOINT_COMPONENTS]
-    is_outside = run_from(model.pipeline, {JOINT_COMPONENTS: points}, ["outside"])["outside"]
-    if not is_outside.any():
-        return model
-    outliers = np.vstack([detector.outliers, points[is_outside]])
-    return model.with_step("outside", detector.having_seen(outliers))
 
 
 def _suspects(examples: Examples, held_out: Array, sharpness: float) -> dict[int, str]:

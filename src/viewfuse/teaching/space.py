@@ -26,6 +26,7 @@ WALK_STEPS = 20  # tuned
 WALK_WIDTH = 64  # tuned: so many random mixtures keep the angles between walks
 LARGEST = 1e15  # its square is finite in float32
 
+JOINT_COMPONENTS = "joint/components"  # which models of earlier releases lack
 PREFIX = "taught/"  # of every value that only a taught model has
 LOCATION = SCORES, COMPONENTS, EMBEDDING = "taught/scores", "taught/components", "taught/embedding"
 RECALLED, VALUES, REACH = "taught/recalled", "taught/values", "taught/reach"
