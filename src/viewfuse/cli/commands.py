@@ -11,7 +11,6 @@ import viewfuse as vf
 from viewfuse.cli.clinical import Clinical
 from viewfuse.cli.options import (
     Annotate,
-    Figures,
     Files,
     Fitting,
     Machine,
@@ -19,8 +18,6 @@ from viewfuse.cli.options import (
     Output,
     Overwrite,
     Reading,
-    Report,
-    Stability,
     file_and_column,
     names_in,
     pairs,
@@ -30,6 +27,7 @@ from viewfuse.cli.options import (
 from viewfuse.cli.record import Inputs, checksum
 from viewfuse.cli.session import session
 from viewfuse.cli.specs import data_sets, entrants, estimator_of
+from viewfuse.cli.writing import Writing, annotated_source
 from viewfuse.errors import InputError
 
 METHOD_NAMES = "viewfuse, mvdale-nmf, lre-lamvsc, mvcge, snf, coreg-spectral or multi-nmf"
@@ -102,26 +100,17 @@ def cluster(
         Names, text("VIEW=NUMBER", "Fix relative weights; other views get 1.")
     ] = None,
     clinical: Clinical,
-    report: Report = True,
-    figures: Figures = None,
-    stability: Stability = False,
-    annotate: Annotate = False,
-    overwrite: Overwrite = False,
+    writing: Writing,
     reading: Reading,
     machine: Machine,
 ) -> None:
     """Cluster the samples, and write labels, markers, a model and a report."""
     with session(machine) as current:
-        from viewfuse.report.folder import figure_formats
-        from viewfuse.report.ownership import check_output, result_files
-
-        formats = figure_formats(names_in(figures))
         outcomes, _ = clinical.survival_source()
-        inputs = Inputs(files, reading, clinical).paths()
+        protected = Inputs(files, reading, clinical).paths()
         if outcomes and outcomes.suffix.lower() not in (".h5ad", ".h5mu", ".zarr"):
             files = current.without(files, outcomes)
-        source, copies = _annotated_source(files) if annotate else (None, [])
-        check_output(output, [*result_files(report), *copies], overwrite, inputs)
+        writing.check(output, files, protected)
         own = pairs("--param", param)
         if weight:
             if method != "viewfuse":
@@ -131,25 +120,9 @@ def cluster(
         views = current.read(files, reading)
         annotations = clinical.read(views, reading)
         estimator.set_params(**fitting.settings(views) | {"device": machine.device} | own)
-        summary = vf.write_results(
-            estimator.fit(views) if search is None else _search(estimator, views, search, own),
-            views,
-            output,
-            overwrite=overwrite,
-            title=", ".join(file.name for file in files),
-            annotate=source,
-            stability=stability,
-            report=report,
-            figures=formats,
-            source=Inputs(files, reading, clinical).record(views),
-            **annotations,
-        )
-    from viewfuse.cli import display
-
-    display.show_result(summary)
-    drawn = [f"figure-*.{form}" for form in formats]
-    display.show_written(output, [*result_files(report), *copies, *drawn])
-    display.show_next_round(output)
+        model = estimator.fit(views) if search is None else _search(estimator, views, search, own)
+        summary = writing.write(model, views, output, Inputs(files, reading, clinical), annotations)
+    writing.show(summary, output, files)
 
 
 @app.command()
@@ -169,30 +142,21 @@ def teach(
     *,
     output: Output,
     clinical: Clinical,
-    report: Report = True,
-    figures: Figures = None,
-    stability: Stability = False,
-    annotate: Annotate = False,
-    overwrite: Overwrite = False,
+    writing: Writing,
     reading: Reading,
     machine: Machine,
 ) -> None:
     """Learn from names for samples or clusters, and write a new result with the next questions."""
     with session(machine) as current:
         from viewfuse.cli.answers import as_fitted, read_answers, taught
-        from viewfuse.report.folder import figure_formats
-        from viewfuse.report.ownership import check_output, earlier_summary, result_files
+        from viewfuse.report.ownership import earlier_summary
 
-        formats = figure_formats(names_in(figures))
         saved = result / "model.npz" if result.is_dir() else result
         model = vf.load(saved).set_params(device=machine.device)
         record = earlier_summary(saved.parent).get("source")
         inputs = Inputs(files or [], reading, clinical).completed(record, saved.parent)
-        source, copies = _annotated_source(inputs.files) if annotate else (None, [])
         sheets = filter(None, [file_and_column(answers)[0]])
-        check_output(
-            output, [*result_files(report), *copies], overwrite, [*sheets, *inputs.paths()]
-        )
+        writing.check(output, inputs.files, [*sheets, *inputs.paths()])
         views = as_fitted(current.read(inputs.files, inputs.reading, like=model), model)
         if record is not None and record["checksum"] != checksum(views):
             if not files:
@@ -203,25 +167,9 @@ def teach(
             if views.ids is None:
                 current.warn(f"This is not the input of {result}. Its row numbers may differ.")
         annotations = inputs.clinical.read(views, inputs.reading)
-        summary = vf.write_results(
-            taught(model, views, read_answers(answers, views, inputs, current)),
-            views,
-            output,
-            overwrite=overwrite,
-            title=", ".join(file.name for file in inputs.files),
-            annotate=source,
-            stability=stability,
-            report=report,
-            figures=formats,
-            source=inputs.record(views),
-            **annotations,
-        )
-    from viewfuse.cli import display
-
-    display.show_result(summary)
-    drawn = [f"figure-*.{form}" for form in formats]
-    display.show_written(output, [*result_files(report), *copies, *drawn])
-    display.show_next_round(output)
+        model = taught(model, views, read_answers(answers, views, inputs, current))
+        summary = writing.write(model, views, output, inputs, annotations)
+    writing.show(summary, output, inputs.files)
 
 
 @app.command()
@@ -245,7 +193,7 @@ def predict(
         from viewfuse.report.ownership import PREDICTION_FILES, check_output
 
         model = model / "model.npz" if model.is_dir() else model
-        source, copies = _annotated_source(files) if annotate else (None, [])
+        source, copies = annotated_source(files) if annotate else (None, [])
         inputs = [model, *files, *reading.paths()]
         check_output(output, [*PREDICTION_FILES, *copies], overwrite, inputs)
         fitted = vf.load(model).set_params(device=machine.device, rescale=rescale)
@@ -358,15 +306,3 @@ def _search(estimator: Any, views: Any, criterion: str, fixed: dict[str, Any]) -
         raise InputError("--search truth needs known labels. Give them with --truth.")
     truth = views.truth if criterion == "truth" else None
     return vf.search(estimator, views, truth=truth, keep=list(fixed))
-
-
-def _annotated_source(files: list[Path]) -> tuple[Path, list[str]]:
-    """The input that `--annotate` copies, and the name of the copy."""
-    from viewfuse.report.scverse import annotated_names, can_annotate
-
-    sources = list(filter(can_annotate, files))
-    if len(sources) != 1:
-        raise InputError(
-            f"--annotate takes one h5ad, h5mu or 10x input, and there are {len(sources)}."
-        )
-    return sources[0], annotated_names(sources[0])

@@ -34,11 +34,6 @@ def text(metavar: str, description: str, *flags: str) -> Any:
     return Option(*flags, metavar=metavar, help=description, show_default=False)
 
 
-Report = Annotated[bool, Option(help="Draw report.html, the slowest part of a small run.")]
-Figures = Annotated[Names, text("pdf|svg", "Also write each figure as its own file.")]
-Stability = Annotated[bool, Option("--stability", help="Refit on ten subsamples.")]
-
-
 @dataclass
 class Fitting:
     k: Annotated[str, text("K", "Number of clusters; chosen if left out.", "-k", "--clusters")] = (

@@ -67,7 +67,7 @@ class Inputs:
                 "be found. Give the input files after the answers."
             )
         home = next((place for place in [*complete, *places] if place.is_dir()), Path.cwd())
-        options = {
+        options: dict[str, Any] = {
             name: _located(value, home) if name in _MAY_NAME_FILES else value
             for name, value in record["options"].items()
         }

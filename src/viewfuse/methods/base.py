@@ -394,7 +394,8 @@ class MultiViewClustering(
         # Equal rows in different batches or places are different samples.
         if self.duplicates == "auto" and not has_context(views):
             sample = sample.without_copies()
-        check_enough_rows(sample, self.k_range[0] if self.n_clusters == "auto" else self.n_clusters)
+        fewest = self.k_range[0] if self.n_clusters == "auto" else self.n_clusters
+        check_enough_rows(sample, int(fewest))
         return reduce_views(views, sample, settings, weights, seed, self.device)
 
     def _choose_k(self, views: Views) -> int:

@@ -132,7 +132,7 @@ class Reference(Step):
         misfit = sum(np.log(each + self.radius).mean() for each in (uncovered, distances))
         matches = self.prototypes[groups]
         span = weights @ squared_norms(matches - weights @ matches / weights.sum()) / weights.sum()
-        unmoved = located([1.0] * len(factors), [np.float32(0)] * len(factors))
+        unmoved = located([1.0] * len(factors), [np.zeros_like(shift) for shift in shifts])
         movement = np.square((points - unmoved).mean(axis=0)).sum()
         return _Match(factors, shifts, float(np.exp(misfit)), float(span), float(movement))
 

@@ -170,7 +170,7 @@ def _edits(model: MultiViewClustering) -> Iterator[str]:
             yield f"The hierarchy was cut into {after}."
         elif action == "numbered":
             yield "The clusters were matched to those of an earlier model by the Hungarian method."
-    if names := [name for name in model.model_.names if name]:
+    if names := [f'"{name}"' for name in model.model_.names if name]:
         yield f"The names given were {listed(names)}."
 
 
