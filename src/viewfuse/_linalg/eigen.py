@@ -20,7 +20,8 @@ from viewfuse._runtime.types import Array, Table, as_dense
 MAX_GROWTH = 1e4  # derived: a filter that favours one direction more loses the others in float32
 MAX_DEGREE = 24  # bounds the products between two tests for convergence
 MAX_ROUNDS = 25  # bounds the time on a flat spectrum
-TOLERANCE = 0.2  # tuned: a residual, against its eigenvalue and the range of those in the block
+TOLERANCE = 0.06  # tuned: a residual, against its eigenvalue and the range of those in the block
+AXES_TOLERANCE = 0.2  # the same for principal axes, of which the last are mostly noise
 ROUNDING = 2e-6  # derived: the residual that float32 leaves, against the largest eigenvalue
 VECTOR_WIDTH = 16  # derived: the float32 values in a cache line; blocks are a multiple of it wide
 OVERSAMPLING_RATIO = 8  # tuned: one spare column for so many wanted ones speeds up convergence
@@ -141,7 +142,9 @@ def principal_axes(
     order: Array | slice = slice(None)
     if not is_wide:  # a column's values decide its start, so that its place changes nothing
         order = backward(rng.standard_normal((n, 1), np.float32))[:, 0].argsort().argsort()
-    eigenvalues, vectors = leading_eigenpairs(times, size, min(count, size), rng, order=order)
+    eigenvalues, vectors = leading_eigenpairs(
+        times, size, min(count, size), rng, tolerance=AXES_TOLERANCE, order=order
+    )
     kept = eigenvalues > max(NEGLIGIBLE_VARIANCE * eigenvalues[0], TINY)
     singular_values = np.sqrt(eigenvalues[kept])
     vectors = vectors[:, kept]

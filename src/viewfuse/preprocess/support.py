@@ -12,7 +12,7 @@ from scipy import sparse
 
 from viewfuse._linalg.dense import TINY, row_norms, soft_normalise, unit_rows
 from viewfuse._linalg.distances import all_products
-from viewfuse._linalg.eigen import leading_eigenpairs
+from viewfuse._linalg.eigen import AXES_TOLERANCE, leading_eigenpairs
 from viewfuse._linalg.products import project
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse, Table
@@ -121,7 +121,9 @@ def _neighbour_graph(kernel: Array) -> Sparse:
     """Links from each row to its neighbours in the kernel's leading components."""
     n = len(kernel)
     rng = np.random.default_rng(0)
-    variances, vectors = leading_eigenpairs(kernel.__matmul__, n, min(N_COMPONENTS, n), rng)
+    variances, vectors = leading_eigenpairs(
+        kernel.__matmul__, n, min(N_COMPONENTS, n), rng, tolerance=AXES_TOLERANCE
+    )
     if variances[0] < 1e-6:  # no other column varies
         return sparse.csr_array((n, n), dtype=np.float32)
     variances = variances.clip(0) / variances.clip(0).sum()
