@@ -33,7 +33,7 @@ class Hierarchy(PortableStep):
     clusters: Array  # for each leaf, the fitted cluster that holds it
     splits_from: Array  # an earlier leaf; 0 for the first
     sizes: Array  # in fitted samples
-    n_supported: int  # the finest of the model's levels
+    n_supported: int  # the finest cut that was vouched for. No result depends on it.
 
     def __call__(self, points: Table, labels: Array) -> tuple[Array, Array]:
         """Each row's leaf, and its squared distance to that leaf's centre."""

@@ -13,12 +13,7 @@ from viewfuse.cluster.ridge import LeaveOneOutRidge
 from viewfuse.cluster.validity import MIN_CUT, cut_of
 from viewfuse.graph.affinity import mean_graph
 
-MAX_LEVELS = 3
-LEVEL_RATIO = 1.5  # tuned: levels that are closer say the same
 DETAIL = 1 / 8  # tuned: the power of the effective number of clusters in the evidence
-MIN_CONTRAST = (
-    0.15  # tuned: what each cluster of a finer level must add to the predictable contrasts
-)
 PREDICTED_COUNTS = 14  # bounds the cost: predictability is smooth in k, and is interpolated
 
 
@@ -39,6 +34,8 @@ class KChoice:
         Up to three numbers of clusters that lie well apart, coarse to fine. `best` is one.
     factors : dict of (n_tried,) arrays
         What the evidence is made of, by name.
+    n_contrasts : (n_tried,) array, or None in a model of an earlier release
+        How many of the k - 1 contrasts between the clusters a regression predicts.
     """
 
     candidates: Array
@@ -48,6 +45,7 @@ class KChoice:
     has_structure: bool
     levels: tuple[int, ...]
     factors: Mapping[str, Array]
+    n_contrasts: Array | None = None
 
 
 def weigh_counts(
@@ -82,29 +80,13 @@ def weigh_counts(
     }
     evidence = np.prod(list(factors.values()), axis=0)
     ranked = counts[np.argsort(-evidence, kind="stable")].tolist()
-    contrasts = dict(zip(counts.tolist(), n_contrasts, strict=True))
     return KChoice(
         candidates=counts,
         evidence=evidence,
         best=ranked[0],
         runner_up=ranked[1] if len(ranked) > 1 else None,
         has_structure=has_structure,
-        levels=_levels(ranked, contrasts) if has_structure else (ranked[0],),
+        levels=(ranked[0],),
         factors=factors,
+        n_contrasts=n_contrasts,
     )
-
-
-def _levels(ranked: list[int], n_contrasts: dict[int, float]) -> tuple[int, ...]:
-    """The counts with the most evidence, but none that is close to a better one.
-
-    A finer level must add predictable contrasts. The patches that smoothing makes add none.
-    """
-    best = ranked[0]
-    levels = [best]
-    for k in ranked:
-        is_apart = all(max(k / level, level / k) >= LEVEL_RATIO for level in levels)
-        if is_apart and (
-            k < best or n_contrasts[k] - n_contrasts[best] > MIN_CONTRAST * (k - best)
-        ):
-            levels.append(k)
-    return tuple(sorted(levels[:MAX_LEVELS]))

@@ -8,6 +8,7 @@ from viewfuse._linalg.dense import mean_eigenvalue, unit_rows, whitening
 from viewfuse._linalg.products import gram, project, squared_norms
 from viewfuse._runtime.types import Array
 from viewfuse.cluster.kmeans import group_means, lloyd
+from viewfuse.preprocess.joint import l2_epsilon
 
 # Tuned, in units of the mean eigenvalue of the PC scores.
 SCORING_RIDGE = 0.1
@@ -28,6 +29,7 @@ class LeaveOneOutRidge:
     def __init__(self, scores: Array, ridge: float = SCORING_RIDGE) -> None:
         centred = scores - scores.mean(axis=0)
         scatter = gram(centred).astype(float)
+        self.l2_epsilon = l2_epsilon(scatter)
         whitener = whitening(scatter, ridge * mean_eigenvalue(scatter, len(scores) - 1))
         self._whitened = project(centred, whitener.astype(np.float32))
         self._leverages = squared_norms(self._whitened) + np.float32(1 / len(scores))

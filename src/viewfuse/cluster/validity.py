@@ -40,7 +40,9 @@ def validity(graph: Sparse, ridge: LeaveOneOutRidge, labels: Array) -> float:
     if labels.min() == labels.max():
         return 0.0
     cut = cut_of(graph, labels)
-    return ridge.predictability(labels) * cut.evenness * (MIN_CUT / cut.weight) ** 0.5
+    # In a few dimensions, flat borders are too much to ask, so predictability fades out.
+    predictability = max(ridge.predictability(labels), MIN_CUT) ** (1 / (1 + ridge.l2_epsilon))
+    return predictability * cut.evenness * (MIN_CUT / cut.weight) ** 0.5
 
 
 @compiled

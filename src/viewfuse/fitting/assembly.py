@@ -13,6 +13,8 @@ from viewfuse.cluster import novelty
 from viewfuse.cluster.classifier import fit_classifier, fit_regressor, reference_rows
 from viewfuse.cluster.hierarchy import Hierarchy, fit_hierarchy
 from viewfuse.cluster.kmeans import group_means
+from viewfuse.cluster.levels import choose_levels
+from viewfuse.cluster.n_clusters import KChoice
 from viewfuse.cluster.spaces import Spaces
 from viewfuse.data.schema import Schema
 from viewfuse.fitting.preparation import Prepared
@@ -65,7 +67,7 @@ class Labelled(NamedTuple):
 
 
 def assemble(
-    reduced: Reduced, learned: Learned, k: int, levels: tuple[int, ...], is_pairwise: bool
+    reduced: Reduced, learned: Learned, k: int, choice: KChoice | None, is_pairwise: bool
 ) -> Labelled:
     """All rows pass through the model's pipeline, so `labels_` and `predict` cannot disagree."""
     n_samples = len(reduced.runner.views)
@@ -85,7 +87,7 @@ def assemble(
     head |= run_from(encoder, head, [*spaces, COMPONENTS])
     groups = novelty.prototype_groups(head[COMPONENTS], labels[: novelty.N_ROWS])
     detector = novelty.fit_novelty(head[COMPONENTS], groups, reduced.joint.l2_epsilon)
-    hierarchy = _hierarchy(reduced, learned, values[COMPONENTS], k, levels)
+    hierarchy = _hierarchy(reduced, learned, values[COMPONENTS], k)
     model = Model(
         schema=Schema.of(reduced.runner.views, is_pairwise),
         encoder=encoder,
@@ -93,7 +95,7 @@ def assemble(
         hierarchy=stage(hierarchy, [COMPONENTS, "labels"], "leaves", "leaf_distances"),
         novelty=stage(detector, [COMPONENTS], *NOVELTY_OUTPUTS),
         matcher=fit_reference(head, spaces, COMPONENTS, groups, reduced.batches),
-        levels=levels,
+        levels=(k,) if choice is None else choose_levels(choice, hierarchy),
     )
     if is_pairwise:
         model = replace(model, matcher=None)
@@ -140,15 +142,13 @@ def _encoder(
     return Pipeline(stages).leading_to(["disagreement", "embedding", COMPONENTS]), kept
 
 
-def _hierarchy(
-    reduced: Reduced, learned: Learned, points: Array, k: int, levels: tuple[int, ...]
-) -> Hierarchy:
+def _hierarchy(reduced: Reduced, learned: Learned, points: Array, k: int) -> Hierarchy:
     rows = slice(None if learned.graph is not None else TREE_ROWS)
     graph = learned.graph
     if graph is None:
         graph = reduced.embed(k, TREE_ROWS, ["shared"])["shared"].graph
     centres = group_means(points, learned.labels, k)
-    return fit_hierarchy(points[rows], graph, learned.labels[rows], centres, levels[-1])
+    return fit_hierarchy(points[rows], graph, learned.labels[rows], centres, k)
 
 
 def _results(model: Model, reduced: Reduced, values: Results) -> Results:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -133,9 +133,8 @@ class MultiViewClustering(
             learned = self.learn(reduced, k, np.random.default_rng(reduced.seed))
 
             log.info("Labelling %d samples", len(views))
-            levels = (k,) if k_choice is None else k_choice.levels
-            labelled = assemble(reduced, learned, k, levels, self._takes_pairs(views))
-        self.k_choice_ = k_choice
+            labelled = assemble(reduced, learned, k, k_choice, self._takes_pairs(views))
+        self.k_choice_ = k_choice and replace(k_choice, levels=labelled.model.levels)
         self.has_structure_ = is_structured
         self._store(reduced, learned, labelled)
         self._warn_of_doubts(k)

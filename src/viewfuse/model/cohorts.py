@@ -1,10 +1,11 @@
 """Match a new batch, or a cohort on another scale, to the fitted samples.
 
 Each view's scores get one scale and one shift. They are estimated from the new samples that lie
-near some prototype, so that samples of an unseen type do not drag the others off.
+near some prototype, so that samples of an unseen type do not drag the others off. Features are
+first given the fitted median and spread too, if the cohort then covers the prototypes better.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -16,7 +17,9 @@ from viewfuse._linalg.products import squared_norms
 from viewfuse._runtime.types import Array
 from viewfuse.cluster.kmeans import group_means
 from viewfuse.model.running import Results
-from viewfuse.pipeline import Pipeline, PortableStep, Step, stage
+from viewfuse.pipeline import Pipeline, PortableStep, Stage, Step, stage
+from viewfuse.preprocess.columns import centres_and_units
+from viewfuse.preprocess.steps import Arcsinh
 
 N_ROWS = 2048  # bounds the cost
 N_ROUNDS = 10  # the same
@@ -25,7 +28,10 @@ NEAR_SHARE = 0.2  # so many of a cohort's samples are taken to be of known types
 SHARPNESS = 4  # the power of the squared distance by which a sample's say falls
 MIN_GAIN = 1.1  # a stronger change must fit so much better
 
-Reader = Callable[[Sequence[str]], Results]  # gives these values for some rows of a cohort
+
+class Reader(Protocol):
+    def __call__(self, pipeline: Pipeline, wanted: Sequence[str]) -> Results:
+        """These values, for some rows of one cohort."""
 
 
 class Matcher(Protocol):
@@ -35,7 +41,9 @@ class Matcher(Protocol):
     def batches(self) -> tuple[str, ...] | None:
         """The fitted ones, or None if they were not recorded."""
 
-    def matched(self, pipeline: Pipeline, cohorts: dict[int, Reader], n_batches: int) -> Pipeline:
+    def matched(
+        self, pipeline: Pipeline, cohorts: Mapping[int, Reader], n_batches: int
+    ) -> Pipeline:
         """The pipeline with stages that match these cohorts, each known by its batch number."""
 
 
@@ -43,7 +51,7 @@ class Matcher(Protocol):
 class MatchBatches(PortableStep):
     """x * factor + shift, with those of each row's batch. No model file holds this step."""
 
-    factors: Array  # (batches, 1)
+    factors: Array  # (batches, 1), or one for each column
     shifts: Array  # (batches, columns)
 
     def __call__(self, batch: Array, scores: Array) -> Array:
@@ -54,7 +62,7 @@ class _Match(NamedTuple):
     factors: list[float]  # for each space
     shifts: list[Array]
     misfit: float  # how far the prototypes are from their nearest new samples, times the reverse
-    span: float  # the variance among the prototypes that were matched
+    span: float  # the covariance of the samples with their prototypes
     movement: float  # the squared distance by which the samples moved
 
 
@@ -73,11 +81,17 @@ class Reference(Step):
     prototypes: Array  # the groups' means in it
     radius: float  # the typical squared distance of a sample from its group's mean
 
-    def matched(self, pipeline: Pipeline, cohorts: dict[int, Reader], n_batches: int) -> Pipeline:
+    def matched(
+        self, pipeline: Pipeline, cohorts: Mapping[int, Reader], n_batches: int
+    ) -> Pipeline:
         factors = np.ones((len(self.spaces), n_batches, 1), np.float32)
         shifts = [np.zeros((n_batches, means.shape[1]), np.float32) for means in self.means]
         for batch, read in cohorts.items():
-            match = self._best_match(pipeline, read(["present", *self.spaces]))
+            match = self._best_match(pipeline, read)
+            if (refitted := _with_own_arcsinh(pipeline, batch, n_batches, read)) is not None:
+                other = self._best_match(refitted, read)
+                if MIN_GAIN * other.misfit < match.misfit:
+                    pipeline, match = refitted, other
             factors[:, batch, 0] = match.factors
             for own, shift in zip(shifts, match.shifts, strict=True):
                 own[batch] = shift
@@ -87,8 +101,9 @@ class Reference(Step):
             )
         return pipeline
 
-    def _best_match(self, pipeline: Pipeline, values: Results) -> _Match:
+    def _best_match(self, pipeline: Pipeline, read: Reader) -> _Match:
         """Start from the scores as they are, and from scores with the fitted mean and variance."""
+        values = read(pipeline, ["present", *self.spaces])
         ones = [1.0] * len(self.spaces)
         zeros = [np.zeros(means.shape[1], np.float32) for means in self.means]
         shifted = self._refined(pipeline, values, ones, zeros)
@@ -100,12 +115,12 @@ class Reference(Step):
                 shifts[space] = self.centres[space] - factors[space] * scores.mean(axis=0)
         rescaled = self._refined(pipeline, values, factors, shifts)
 
-        best = rescaled if MIN_GAIN * rescaled.misfit < shifted.misfit else shifted
         # One group fits any other once it is shifted, so it may only go to one that is close by.
         between = float(self.prototypes.var(axis=0).sum())
-        if best.span < between / 4 and best.movement > between:
-            return best._replace(factors=ones, shifts=zeros)
-        return best
+        sound = [m for m in (shifted, rescaled) if m.span > between / 3 or m.movement < between]
+        if not sound:
+            return _Match(ones, zeros, np.inf, 0, 0)
+        return sound[-1] if MIN_GAIN * sound[-1].misfit < sound[0].misfit else sound[0]
 
     def _refined(
         self, pipeline: Pipeline, values: Results, factors: list[float], shifts: list[Array]
@@ -130,8 +145,8 @@ class Reference(Step):
         # Coverage alone would favour spreading a batch of one type over all the types.
         uncovered = nearest(self.prototypes, points, 1)[1]
         misfit = sum(np.log(each + self.radius).mean() for each in (uncovered, distances))
-        matches = self.prototypes[groups]
-        span = weights @ squared_norms(matches - weights @ matches / weights.sum()) / weights.sum()
+        shares = weights / weights.sum()
+        span = shares @ np.einsum("ij,ij->i", points - shares @ points, self.prototypes[groups])
         unmoved = located([1.0] * len(factors), [np.zeros_like(shift) for shift in shifts])
         movement = np.square((points - unmoved).mean(axis=0)).sum()
         return _Match(factors, shifts, float(np.exp(misfit)), float(span), float(movement))
@@ -139,6 +154,29 @@ class Reference(Step):
     def _has_view(self, values: Results, space: int) -> Array:
         view = self.views[space]
         return np.asarray(values["present"].any(axis=1) if view < 0 else values["present"][:, view])
+
+
+def _with_own_arcsinh(
+    pipeline: Pipeline, batch: int, n_batches: int, read: Reader
+) -> Pipeline | None:
+    """Before each arcsinh, give one batch's features the centres and units that it expects."""
+    stages: list[Stage] = []
+    for each in pipeline:
+        if isinstance(each.step, Arcsinh):
+            name = each.inputs[0]
+            view = int(name.removeprefix("view").partition("/")[0])
+            present, table = read(Pipeline(stages), ["present", name]).values()
+            if present[:, view].sum() > 1:
+                centres, units = centres_and_units(table[present[:, view]])
+                factors, shifts = (
+                    np.ones((n_batches, len(units))),
+                    np.zeros((n_batches, len(units))),
+                )
+                factors[batch] = each.step.units / units
+                shifts[batch] = each.step.centres - factors[batch] * centres
+                stages.append(stage(MatchBatches(factors, shifts), ["batch", name], name))
+        stages.append(each)
+    return Pipeline(stages) if len(stages) > len(pipeline) else None
 
 
 def fit_reference(

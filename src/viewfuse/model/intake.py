@@ -1,6 +1,8 @@
 """New samples on their way into a fitted model: their views, batches and neighbourhoods."""
 
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +16,7 @@ from viewfuse.data.schema import Alignment
 from viewfuse.errors import InputError, NewCohortWarning, quoted
 from viewfuse.model.cohorts import N_ROWS
 from viewfuse.model.model import Model
-from viewfuse.model.running import Runner
+from viewfuse.model.running import Results, Runner
 from viewfuse.pipeline import Pipeline
 from viewfuse.preprocess.missing import FillMissing
 
@@ -55,7 +57,7 @@ def take_in(model: Model, views: Views, rescale: str, device: str, estimator: st
     if model.matcher is None:
         raise InputError("This model cannot rescale new samples. Fit it again, on features.")
     cohorts = {
-        numbers[name]: partial(runner.run, pipeline, rows=_cohort(views, batch, numbers, name))
+        numbers[name]: partial(_read, runner, _cohort(views, batch, numbers, name))
         for name in matched
     }
     if rescale == "auto":
@@ -75,6 +77,11 @@ def warn_if_many_are_outside(is_outside: Array) -> None:
             "another kind of sample. For another scale, prepare them as the fitted data was, or "
             "set rescale='always' (--rescale always). For another kind, fit a model to them."
         )
+
+
+def _read(runner: Runner, rows: Array, pipeline: Pipeline, wanted: Sequence[str]) -> Results:
+    # A copy, since a runner keeps the smoothed values of the one pipeline that it has run.
+    return replace(runner, known={}).run(pipeline, wanted, rows)
 
 
 def _cohort(views: Views, batch: Array, numbers: dict[str, int], name: str) -> Array:

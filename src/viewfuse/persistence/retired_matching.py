@@ -25,9 +25,11 @@ class FeatureMoments(Step):
     scales: Sequence[Scale | None]
     batches = None
 
-    def matched(self, pipeline: Pipeline, cohorts: dict[int, Reader], n_batches: int) -> Pipeline:
+    def matched(
+        self, pipeline: Pipeline, cohorts: Mapping[int, Reader], n_batches: int
+    ) -> Pipeline:
         inputs = view_inputs(len(self.scales))
-        rows = {batch: read(["present", *inputs]) for batch, read in cohorts.items()}
+        rows = {batch: read(pipeline, ["present", *inputs]) for batch, read in cohorts.items()}
         masking, *others = pipeline
         for view, (name, scale) in enumerate(zip(inputs, self.scales, strict=True)):
             if scale is None:

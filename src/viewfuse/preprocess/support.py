@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from viewfuse._linalg.dense import TINY, row_norms, soft_normalise, unit_rows
+from viewfuse._linalg.dense import NEGLIGIBLE_VARIANCE, TINY, soft_normalise
 from viewfuse._linalg.distances import all_products
 from viewfuse._linalg.eigen import AXES_TOLERANCE, leading_eigenpairs
 from viewfuse._linalg.products import project
@@ -25,7 +25,6 @@ N_ROWS = 600  # bounds the cost
 N_FOLDS = 4
 N_COMPONENTS = 20
 N_NEIGHBOURS = 10
-MAX_NORM = 2  # of a row, as a multiple of the median
 
 
 class Support(NamedTuple):
@@ -39,7 +38,7 @@ def fit_support(
     """Each of the scaled `tables` has the rows that have its view, in random order."""
     present = present[:N_ROWS]
     rows = [np.flatnonzero(has_view) for has_view in present.T]
-    heads = [_without_outliers(table[: len(own)]) for table, own in zip(tables, rows, strict=True)]
+    heads = [table[: len(own)] for table, own in zip(tables, rows, strict=True)]
     folds, n_variables = _deal_columns(heads, features, order)
     chance = np.sqrt(2 / len(present))  # the standard deviation of a correlation with neighbours
     floor = chance**2 + 1 / n_variables**2  # with few variables, those that are left say little
@@ -60,20 +59,15 @@ def fit_support(
             is_held_out = folds[view] == fold
             moments[:, is_held_out] = _moments(heads[view][:, is_held_out], graph, rows[view])
         covariances, variances, predicted_variances = moments
-        correlations = covariances / np.sqrt(variances * predicted_variances + TINY)
+        # A column may be constant in these rows. Its moments are then rounding error.
+        negligible = NEGLIGIBLE_VARIANCE * variances.mean() + TINY
+        correlations = covariances / (np.sqrt(variances * predicted_variances) + negligible)
+        correlations = np.where(variances > negligible, correlations.clip(max=1), 0)
         alignment = max(covariances.sum() / norms[view], 0)
         return np.sqrt((correlations - chance).clip(0) ** 2 + floor), alignment + floor
 
     column_weights, alignments = zip(*in_parallel(support, range(len(heads))), strict=True)
     return Support(list(column_weights), np.array(alignments) / sum(alignments))
-
-
-def _without_outliers(table: Table) -> Table:
-    """A few far-off rows predict each other, and would get all the support. They are pulled in."""
-    if sparse.issparse(table) or not len(table):
-        return table
-    limit = MAX_NORM * float(np.median(row_norms(table)))
-    return unit_rows(table, limit) * np.float32(limit) if limit else table
 
 
 def _deal_columns(
@@ -139,6 +133,8 @@ def _moments(table: Table, graph: Sparse, rows: Array) -> Array:
         return np.zeros((3, table.shape[1]))
     links = graph if len(rows) == graph.shape[0] else graph[rows][:, rows]
     walk = sparse.csr_array(links / links.sum(axis=1).clip(1)[:, None])
+    if not sparse.issparse(table):
+        table = table - table.mean(axis=0)  # float32 sums need it
     predicted = walk @ table if sparse.issparse(table) else project(walk, table)
 
     def covariation(left: Table, right: Table) -> Array:
