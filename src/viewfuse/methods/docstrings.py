@@ -13,6 +13,8 @@ n_clusters : int or "auto", default "auto"
     "{common parameters}": """\
 k_range : (int, int), default (2, 120)
     The fewest and the most clusters that "auto" considers.
+view_weights : list or dict of numbers, optional
+    The views' relative weights in the joint PCA. By default they are learned.
 preparation : str, or a list or dict with one for each view, default "auto"
     The kind of a view, which decides how it is scaled: "counts", "abundances",
     "compositions", "skewed", "intensities", "mixed", "binary", "continuous" or "reduced".
