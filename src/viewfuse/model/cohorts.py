@@ -26,6 +26,7 @@ N_ROUNDS = 10  # the same
 # Tuned.
 NEAR_SHARE = 0.2  # so many of a cohort's samples are taken to be of known types
 SHARPNESS = 4  # the power of the squared distance by which a sample's say falls
+STRAYING = 2  # what samples far from the prototypes count, against prototypes far from the samples
 MIN_GAIN = 1.1  # a stronger change must fit so much better
 
 
@@ -144,7 +145,8 @@ class Reference(Step):
                     shifts[space] = own @ gaps / own.sum()
         # Coverage alone would favour spreading a batch of one type over all the types.
         uncovered = nearest(self.prototypes, points, 1)[1]
-        misfit = sum(np.log(each + self.radius).mean() for each in (uncovered, distances))
+        misfit = np.log(uncovered + self.radius).mean()
+        misfit += STRAYING * np.log(distances + self.radius).mean()
         shares = weights / weights.sum()
         span = shares @ np.einsum("ij,ij->i", points - shares @ points, self.prototypes[groups])
         unmoved = located([1.0] * len(factors), [np.zeros_like(shift) for shift in shifts])
