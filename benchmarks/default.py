@@ -2,8 +2,10 @@
 
 import csv
 import warnings
+from contextlib import ExitStack
 from functools import partial
 from itertools import chain
+from unittest.mock import patch
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -90,26 +92,30 @@ def seeds(data):
     print_table("Ten seeds", ["Data", "Mean", "Lowest", "Highest", "Range"], rows)
 
 
+def equal_view_weights(_, names):
+    return np.full(len(names), 1 / len(names))
+
+
 def ablation(data):
+    """Each mechanism is switched off through its module."""
+    method, reduction = "viewfuse.methods.default.estimator", "viewfuse.fitting.reduction"
     variants = {
         "Everything": {},
-        **{f"No {s} space": {"spaces": [t for t in SPACES if t != s]} for s in SPACES},
-        **{f"No {c}": {"cuts": [d for d in CUTS if d != c]} for c in CUTS},
-        "No refinement": {"refine": False},
-        "No choice: shared space, spectral": {
-            "spaces": ["shared"],
-            "cuts": ["spectral"],
-            "refine": False,
-        },
-        "Equal view weights": {"view_weights": 1},
-        "Every view prepared as continuous": {"preparation": "continuous"},
+        "No column weights": {f"{reduction}.with_column_weights": lambda view, _: view},
+        "Equal view weights": {"viewfuse.methods.base.given_weights": equal_view_weights},
+        "No blurring of discrete columns": {f"{reduction}.rounding_noise": lambda *_: None},
+        "Equal weights for the candidates": {f"{method}.SHARPNESS": 0},
+        "No refinement": {f"{method}.N_REFINED": 0},
     }
 
     sets = groups(data)
 
-    def row(label, parameters):
-        cluster = fitting(vf.ViewFuse, **parameters)
-        found = {name: evaluate(cluster, data, name)["accuracy"] for name in sets["development"]}
+    def row(label, changes):
+        with ExitStack() as stack:
+            for name, value in changes.items():
+                stack.enter_context(patch(name, value))
+            cluster = fitting(vf.ViewFuse)
+            found = {n: evaluate(cluster, data, n)["accuracy"] for n in sets["development"]}
         return label, np.mean([found[name] for name in sets["suite"]]), np.mean([*found.values()])
 
     header = ["Variant", "Suite", "Development"]

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from viewfuse.selection.search import search as search
     from viewfuse.selection.stability import resample as resample
     from viewfuse.selection.stability import stability as stability
+    from viewfuse.selection.validation import validate as validate
 
 # Names load on first use, so that `viewfuse --help` imports no numerical library.
 _HOMES = {
@@ -75,6 +76,7 @@ _HOMES = {
     "search": "selection.search",
     "stability": "selection.stability",
     "summarise": "selection.benchmarking",
+    "validate": "selection.validation",
     "survival": "explanation.survival",
     "typeset": "report.benchmarks",
     "view_support": "explanation.support",

@@ -25,7 +25,7 @@ class InputError(ValueError):
 
 
 class NoStructureWarning(UserWarning):
-    """The number of clusters was chosen for data that shows no sign of any.
+    """The data shows no sign of distinct groups.
 
     Parameters
     ----------
@@ -41,7 +41,7 @@ class NoStructureWarning(UserWarning):
 
 
 class NewCohortWarning(UserWarning):
-    """New samples were brought to the scale of the fitted ones, or corrected as a new batch.
+    """A new batch was matched to the fitted samples, or many new samples lie far outside them.
 
     Parameters
     ----------

@@ -34,7 +34,7 @@ def ari(views, labels):
 
 @pytest.fixture(scope="module")
 def mixed():
-    return study(*DESIGNS["the same groups"])
+    return study([[0, 1, 2, 3]] * 4, 3)
 
 
 @pytest.mark.parametrize("design", DESIGNS)
@@ -50,7 +50,7 @@ def test_every_method_corrects_and_saves_the_correction(method, mixed, tmp_path)
     assert ari(mixed, model.labels_) > 0.95
     vf.save(model, tmp_path / "model.npz")
     loaded = vf.load(tmp_path / "model.npz")
-    assert loaded.batches_ == ("donor0", "donor1", "donor2")
+    assert loaded.batches_ == ("donor0", "donor1", "donor2", "donor3")
     np.testing.assert_array_equal(loaded.predict(mixed[::-1][:7]), model.labels_[::-1][:7])
 
 
@@ -78,7 +78,7 @@ def test_a_random_batch_changes_nothing():
     batch = np.random.default_rng(0).integers(5, size=300)
     model = vf.ViewFuse(4).fit(vf.Views(views.tables, batch=batch))
     np.testing.assert_array_equal(model.embedding_, vf.ViewFuse(4).fit(views).embedding_)
-    assert "no more than chance" in model.notes_[0]
+    assert "did better than none" in model.notes_[0]
 
 
 def test_a_new_batch_is_matched_unless_it_is_a_handful(mixed):
@@ -89,17 +89,89 @@ def test_a_new_batch_is_matched_unless_it_is_a_handful(mixed):
     assert ari(mixed, labels) > 0.97
     with pytest.raises(vf.InputError, match=r"too few"):
         model.predict(mixed[is_new][:5])
-    assert len(model.set_params(rescale="never").predict(mixed[is_new][:5])) == 5
-    assert model.batches_ == ("donor0", "donor1")
+    with pytest.warns(vf.NewCohortWarning, match="far outside"):
+        assert model.set_params(rescale="never").predict(mixed[is_new][:5]).tolist() == [-1] * 5
+    assert model.batches_ == ("donor0", "donor1", "donor3")
 
 
-def test_confounded_batches_are_left_and_named(tmp_path):
+def test_batches_that_are_groups_are_left_alone():
     views = study([[0], [1], [2]], 0.3)
     model = vf.ViewFuse(3).fit(views)
     assert ari(views, model.labels_) == 1
-    assert "too confounded" in model.notes_[0]
-    vf.write_results(model, views, tmp_path)
-    assert "too confounded to separate. The clusters" in (tmp_path / "report.html").read_text()
+    assert (model.correction_.name, model.batches_) == ("none", ())
+    assert model.correction_.retained == dict.fromkeys(["donor0", "donor1", "donor2"], 1)
+
+
+def test_a_group_of_its_own_in_every_batch_is_kept():
+    rng = np.random.default_rng(0)
+    batch = np.arange(900) % 5
+    truth = np.where(rng.random(900) < 0.7, 2 + batch, rng.integers(2, size=900))
+    table = rng.normal(size=(7, 70))[truth] + rng.normal(0, 0.3, (5, 70))[batch]
+    views = vf.Views([table + rng.normal(size=table.shape)], batch=batch, truth=truth)
+    assert ari(views, vf.ViewFuse(7).fit(views).labels_) > 0.95
+
+
+def test_a_batch_on_a_wider_scale_is_scaled():
+    views = study([[0, 1, 2, 3]] * 2, 1)
+    gain = np.where(views.batch == "donor0", 5, 1)[:, None]
+    views = vf.Views([t * gain for t in views.tables], batch=views.batch, truth=views.truth)
+    model = vf.ViewFuse(4).fit(views)
+    assert model.correction_.name == "centring and scaling"
+    assert ari(views, model.labels_) > 0.97
+    assert all(0.5 < share < 1 for share in model.correction_.retained.values())
+
+
+@pytest.fixture(scope="module")
+def patients():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=300)
+    clinical = pd.DataFrame({"purity": rng.random(300), "sex": rng.choice(["F", "M"], 300)})
+    nuisances = np.column_stack([clinical.purity, clinical.sex == "F"]) @ rng.normal(0, 3, (2, 80))
+    table = rng.normal(0, 0.5, (3, 80))[truth] + nuisances + rng.normal(size=(300, 80))
+    return table, clinical, truth
+
+
+def test_covariates_are_removed_from_fitted_and_new_samples(patients, tmp_path):
+    table, clinical, truth = patients
+    assert vf.metrics.score(truth, vf.ViewFuse(3).fit(table).labels_)["ari"] < 0.7
+    views = vf.Views([table], adjust_for=clinical, truth=truth)
+    vf.save(vf.ViewFuse(3).fit(views[:200]), tmp_path / "model.npz")
+    model = vf.load(tmp_path / "model.npz")
+    assert ari(views, model.predict(views)) > 0.95
+    assert model.predict(views[:1]) == model.predict(views)[0]
+    with pytest.raises(vf.InputError, match="adjusted for 'purity', 'sex', which the new"):
+        model.predict(table)
+    with pytest.raises(vf.InputError, match="'X' in 'sex', and the model knows only 'F', 'M'"):
+        model.predict(vf.Views([table], adjust_for=clinical.assign(sex="X")))
+
+
+def test_covariates_are_read_from_the_input_or_a_file_and_joined_on_id(patients, tmp_path):
+    table, clinical, truth = patients
+    ids = pd.Index([f"p{row}" for row in range(300)], name="id")
+    genes, clinical = pd.DataFrame(table, ids).add_prefix("g"), clinical.set_index(ids)
+    clinical.iloc[0, 0] = np.nan
+    genes.join(clinical).to_csv(tmp_path / "all.csv")
+    genes.to_csv(tmp_path / "genes.csv")
+    clinical[::-1].to_csv(tmp_path / "clinical.csv")
+    for views in (
+        vf.read_views(tmp_path / "all.csv", adjust_for=["purity", "sex"]),
+        vf.read_views(tmp_path / "genes.csv", adjust_for=tmp_path / "clinical.csv"),
+        vf.read_views(tmp_path / "genes.csv", adjust_for=clinical[::-1]),
+    ):
+        assert views.shape == (300, 80)
+        np.testing.assert_allclose(views.adjust_for["purity"], clinical.purity)
+        assert views.adjust_for["sex"].tolist() == clinical.sex.tolist()
+    assert vf.metrics.score(truth, vf.ViewFuse(3).fit(views).labels_)["ari"] > 0.95
+
+
+def test_a_measurement_is_no_batch_but_numbered_batches_are(patients):
+    table, clinical, _ = patients
+    ages = np.random.default_rng(0).normal(60, 10, 300).round()
+    for measured in (ages, clinical.purity):
+        with pytest.raises(vf.InputError, match="adjust_for"):
+            vf.ViewFuse(3).fit(vf.Views([table], batch=measured))
+    for numbered in (np.arange(300) % 25, 2000 + 7 * (np.arange(300) % 15)):
+        assert vf.ViewFuse(3).fit(vf.Views([table], batch=numbered)).correction_ is not None
 
 
 def test_the_report_compares_before_and_after(mixed, tmp_path):

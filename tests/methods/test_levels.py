@@ -77,12 +77,12 @@ def test_cuts_that_do_not_exist_are_refused(fitted):
         old.labels_at(2)
 
 
-@pytest.mark.parametrize(("n", "max_samples"), [(3000, 3000), (20_000, 500)])
-def test_a_rare_group_is_whole_at_the_finest_level(n, max_samples):
+def test_a_rare_group_is_whole_at_the_finest_level():
+    n = 3000
     rng = np.random.default_rng(0)
     truth = np.where(np.arange(n) < 15, 4, rng.integers(4, size=n))
     tables = [2 * rng.normal(size=(5, w))[truth] + rng.normal(size=(n, w)) for w in (40, 30)]
-    model = vf.ViewFuse(max_samples=max_samples).fit(tables)
+    model = vf.ViewFuse().fit(tables)
     assert ari(truth == 4, model.level_labels_[:, -1] == 4) > 0.95
     np.testing.assert_array_equal(model.assign(tables).level_labels, model.level_labels_)
 
@@ -167,3 +167,11 @@ def test_cuts_stay_nested_where_a_distinct_group_splits_off_before_its_sibling()
     for k in range(1, 60):
         coarse, fine = model.labels_at(k), model.labels_at(k + 1)
         assert len(set(zip(coarse, fine, strict=True))) == len(set(fine)) == k + 1
+
+
+def test_a_rare_group_that_the_training_rows_missed_has_the_highest_novelty():
+    rng = np.random.default_rng(0)
+    truth = np.where(np.arange(20_000) < 15, 4, rng.integers(4, size=20_000))
+    table = 2 * rng.normal(size=(5, 40))[truth] + rng.normal(size=(20_000, 40))
+    model = vf.ViewFuse(4, max_samples=500).fit(table)
+    assert set(np.argsort(-model.novelty_)[:15]) == set(range(15))

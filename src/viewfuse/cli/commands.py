@@ -181,8 +181,14 @@ def predict(
     *,
     rescale: Annotated[
         str,
-        text("auto|always|never", "Bring the samples to the model's scale; by default if needed."),
+        text("auto|always|never", "Match the samples to the model's scale; auto: new batches."),
     ] = "auto",
+    validate: Annotated[
+        bool, Option("--validate", help="Say whether the clusters hold in these samples.")
+    ] = False,
+    survival: Annotated[
+        str | None, text("FILE[:COLUMNS]", "Also validate on survival, named as for cluster.")
+    ] = None,
     annotate: Annotate = False,
     overwrite: Overwrite = False,
     reading: Reading,
@@ -194,11 +200,22 @@ def predict(
 
         model = model / "model.npz" if model.is_dir() else model
         source, copies = annotated_source(files) if annotate else (None, [])
-        inputs = [model, *files, *reading.paths()]
+        clinical = Clinical(survival=survival)
+        outcomes, _ = clinical.survival_source()
+        inputs = [model, *files, *reading.paths(), *filter(None, [outcomes])]
         check_output(output, [*PREDICTION_FILES, *copies], overwrite, inputs)
         fitted = vf.load(model).set_params(device=machine.device, rescale=rescale)
         views = current.read(files, reading, like=fitted)
-        summary = vf.write_predictions(fitted, views, output, overwrite=overwrite, annotate=source)
+        validation = None
+        if (outcome := clinical.read(views, reading)["survival"]) is not None:
+            validation = vf.validate(fitted, views, time=outcome.times, event=outcome.events)
+        elif validate:
+            validation = vf.validate(fitted, views)
+        summary = vf.write_predictions(
+            fitted, views, output, overwrite=overwrite, annotate=source, validation=validation
+        )
+        if outcome is not None:
+            current.note(f"Survival time: {outcome.time_source}. Event: {outcome.event_source}.")
     from viewfuse.cli import display
 
     display.show_prediction(summary)

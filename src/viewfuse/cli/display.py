@@ -96,6 +96,22 @@ def show_prediction(summary: Summary) -> None:
     occupied = [row for row in summary["clusters"] if row["size"]]
     table(occupied, "cluster", "name", "size", "share", "confidence")
     show_scores(summary)
+    if (validation := summary["validation"]) is not None:
+        _show_validation(validation)
+
+
+def _show_validation(found: Summary) -> None:
+    line("\nDo the clusters hold in these samples?", "bold")
+    table(found["clusters"], "cluster", "size", "in_group_proportion", "jaccard")
+    line(
+        f"In-group proportion: {found['in_group_proportion']:.0%} of the samples have their "
+        f"nearest neighbour in their own cluster, against {found['by_chance']:.0%} by chance."
+    )
+    line(f"Agreement with clustering them anew: ARI {found['agreement']:.2f}.")
+    if not found["has_structure"]:
+        line("They show no evidence of distinct groups.")
+    if found["survival_p_value"] is not None:
+        line(f"Survival by cluster: log-rank p = {found['survival_p_value']:.2g}.")
 
 
 def show_benchmark(rows: list[list[str]]) -> None:

@@ -85,6 +85,9 @@ class Reading:
     batch: Annotated[
         Names, text("NAMES|FILE", "Correct for these columns; also a file, or FILE:COLUMN.")
     ] = None
+    adjust_for: Annotated[
+        Names, text("NAMES|FILE", "Remove the effects of these columns, such as purity or age.")
+    ] = None
     coordinates: Annotated[
         Names, text("NAMES|FILE", "Positions in a tissue: x,y, an entry of obsm, or a file.")
     ] = None
@@ -135,7 +138,8 @@ class Reading:
         from viewfuse.io.context import sources
 
         named = [self.truth] if self.truth else []
-        named += names_in([*(self.batch or ()), *(self.coordinates or ()), *(self.graphs or ())])
+        for given in (self.batch, self.adjust_for, self.coordinates, self.graphs):
+            named += names_in(given)
         return [source.path for source in sources(named) or () if source.path is not None]
 
 

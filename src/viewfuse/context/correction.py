@@ -6,9 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from viewfuse._linalg.dense import TINY
+from viewfuse._linalg.products import squared_norms
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array
-from viewfuse.cluster.kmeans import kmeans
+from viewfuse.cluster.kmeans import group_means, kmeans
 from viewfuse.cluster.ridge import LeaveOneOutRidge
 from viewfuse.cluster.structure import MIN_MEAN_SIZE
 from viewfuse.context.batches import candidates
@@ -107,6 +109,9 @@ def _choose(corrected: dict[str, Array], batch: Array, batches: tuple[str, ...])
     """The best correction, if it beats none by more than chance."""
     uncorrected = corrected["none"]
     contrasts = within_batches(uncorrected, batch)
+    # Only the direction of a contrast counts, since a batch may have a gain of its own.
+    gains = np.sqrt(group_means(squared_norms(contrasts)[:, None], batch, len(batches)))
+    contrasts /= gains[batch] + np.float32(TINY)
     judge = partial(_merit, batch, contrasts, LeaveOneOutRidge(contrasts))
     found = in_parallel(judge, corrected.values())
     merits = dict(zip(corrected, found, strict=True))

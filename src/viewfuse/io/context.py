@@ -11,7 +11,7 @@ from scipy import sparse
 
 from viewfuse._runtime.types import Sparse
 from viewfuse.data import Views
-from viewfuse.data.context import as_batch, as_coordinates, as_graphs
+from viewfuse.data.context import as_batch, as_coordinates, as_covariates, as_graphs
 from viewfuse.errors import InputError, quoted
 from viewfuse.io import annotations
 from viewfuse.io.edges import read_edge_list
@@ -24,6 +24,8 @@ _POSITION_FILES = ("**/tissue_positions*", "*cells.parquet", "*cells.csv*")  # V
 _VISIUM_COLUMNS = ["pxl_col_in_fullres", "pxl_row_in_fullres"]
 _VISIUM_WIDTH = 5  # in_tissue, the array's row and column, and the pixel's row and column
 _MATRIX_SUFFIXES = (*annotations.ARRAY_SUFFIXES, ".mtx")
+
+Column = tuple[str, list[Labels]]  # its name, and all places that hold it
 
 
 class Source(NamedTuple):
@@ -58,14 +60,15 @@ def names_in_input(given: Any) -> tuple[str, ...]:
 
 
 def add_context(views: Views, given: dict[str, Any], request: Request, in_order: bool) -> None:
-    """Set the views' `batch`, `coordinates` and `graphs`, as `given` under those names."""
+    """Set the views' `batch`, `adjust_for`, `coordinates` and `graphs` from those in `given`."""
     request.check_all_found(*given)
-    batch, coordinates, graphs = (
+    batch, covariates, coordinates, graphs = (
         _read(role, given[role], views, request, in_order)
-        for role in ("batch", "coordinates", "graphs")
+        for role in ("batch", "adjust_for", "coordinates", "graphs")
     )
     n = len(views)
     views.batch = None if batch is None else as_batch(batch, n)
+    views.adjust_for = None if covariates is None else as_covariates(covariates, n, views.ids)
     views.coordinates = None if coordinates is None else as_coordinates(coordinates, n, views.ids)
     views.graphs = None if graphs is None else as_graphs(graphs, n, views.ids)
 
@@ -75,25 +78,30 @@ def _read(role: str, given: Any, views: Views, request: Request, in_order: bool)
         return given if listed is None else None
     if role == "graphs":
         return [graph for each in listed for graph in _graphs(each, views, request, in_order)]
-    columns = [
-        annotations.matched_labels(column, views, in_order or each.path is not None)
+    named = [
+        (name, annotations.matched_labels(column, views, in_order or each.path is not None))
         for each in listed
-        for column in _columns(role, each, views, request)
+        for name, column in _columns(role, each, views, request)
     ]
+    if role == "adjust_for":
+        return dict(named)
+    columns = [column for _, column in named]
     table = np.column_stack(columns)
     if role == "coordinates":
         return np.where(pd.isna(table), np.nan, table)
     return table[:, 0] if len(columns) == 1 else table
 
 
-def _columns(role: str, source: Source, views: Views, request: Request) -> list[list[Labels]]:
-    """For each column, all places that hold it."""
+def _columns(role: str, source: Source, views: Views, request: Request) -> list[Column]:
     if source.path is None:
         found = request.taken[role, str(source.name)]
-        return [found] if found[0].values.ndim == 1 else _split(found[0], len(views))
+        name = str(source.name)
+        return [(name, found)] if found[0].values.ndim == 1 else _split(name, found[0], len(views))
     if source.path.suffix.lower() in annotations.ARRAY_SUFFIXES:
         values = np.squeeze(np.array(_arrays(role, source)))
-        return _split(Labels(values, None, str(source.path)), len(views))
+        return _split(
+            source.name or source.path.stem, Labels(values, None, str(source.path)), len(views)
+        )
 
     path = _position_files(source.path)[0] if source.path.is_dir() else source.path
     own = Request(id_part=request.id_part, encoding=request.encoding)
@@ -103,7 +111,8 @@ def _columns(role: str, source: Source, views: Views, request: Request) -> list[
         views.notes += (
             f"The coordinates are the columns {quoted(sheet.names[chosen])} of {path}.",
         )
-    return [[column_labels(sheet, at, role)] for at in chosen]
+    names = sheet.columns if sheet.names is None else sheet.names
+    return [(str(names[at]), [column_labels(sheet, at, role)]) for at in chosen]
 
 
 def _chosen(role: str, sheet: Sheet, name: str | None) -> list[int]:
@@ -114,6 +123,8 @@ def _chosen(role: str, sheet: Sheet, name: str | None) -> list[int]:
             return [choices.index(name)]
     if name is None and role == "batch" and len(numbers) == 1:
         return [0]
+    if name is None and role == "adjust_for":
+        return list(range(len(numbers)))
     if name is None and role == "coordinates" and (axes := _axes(names, len(numbers))):
         return axes
     doubt = ""
@@ -146,10 +157,11 @@ def _axes(names: list[str], width: int) -> list[int]:
     return [lowered.index(name) for name in found[0] if name in lowered] if len(found) == 1 else []
 
 
-def _split(labels: Labels, n_samples: int) -> list[list[Labels]]:
+def _split(name: str, labels: Labels, n_samples: int) -> list[Column]:
     table = labels.values.reshape(len(labels.values), -1)
     is_turned = labels.ids is None and len(table) != n_samples
-    return [[replace(labels, values=column)] for column in (table if is_turned else table.T)]
+    columns = enumerate(table if is_turned else table.T, start=1)
+    return [(f"{name} {at}", [replace(labels, values=column)]) for at, column in columns]
 
 
 def _arrays(role: str, source: Source) -> list[Any]:

@@ -49,6 +49,7 @@ def read_views(
     truth: str | PathLike[str] | None = None,
     truth_column: str | None = None,
     batch: Any = None,
+    adjust_for: Any = None,
     coordinates: Any = None,
     graphs: Any = None,
     id_column: str | None = None,
@@ -94,6 +95,9 @@ def read_views(
         The column or variable to take from the truth file, if it has several.
     batch : str, path or list of them, optional
         Columns of the input or of its `obs`, a file of one column, or FILE:COLUMN.
+    adjust_for : str, path or list of them, or a table of values, optional
+        Nuisance covariates, such as purity, age or sex, named in the same ways. A file alone stands
+        for all its columns.
     coordinates : str, path or list of them, optional
         Two or three such columns, an entry of `obsm`, a variable, or Visium's file of positions.
     graphs : str, path or list of them, optional
@@ -144,6 +148,7 @@ def read_views(
         include=_names(include),
         truth=_names(truth_name),
         batch=names_in_input(batch),
+        adjust_for=names_in_input(adjust_for),
         coordinates=names_in_input(coordinates),
         graphs=names_in_input(graphs),
         transpose=transpose if isinstance(transpose, bool) else _names(transpose) or None,
@@ -191,7 +196,12 @@ def read_views(
     in_order = result.ids is None or all(
         np.array_equal(part.ids, result.ids) for part in parts if part.ids is not None
     )
-    context = {"batch": batch, "coordinates": coordinates, "graphs": graphs}
+    context = {
+        "batch": batch,
+        "adjust_for": adjust_for,
+        "coordinates": coordinates,
+        "graphs": graphs,
+    }
     add_context(result, context, request, in_order)
     if request.labels:
         result.truth = annotations.matched_labels(request.labels, result, in_order)

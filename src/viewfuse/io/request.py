@@ -11,7 +11,8 @@ from viewfuse.data.columns.choices import Choices
 from viewfuse.errors import InputError, quoted
 
 COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-COLUMN_ROLES = ("truth", "batch", "coordinates")  # options that take columns from the features
+# The options that take columns from the features.
+COLUMN_ROLES = ("truth", "batch", "adjust_for", "coordinates")
 
 
 def option(name: str) -> str:
@@ -47,6 +48,7 @@ class Request:
     include: Sequence[str] = ()
     truth: Sequence[str] = ()
     batch: Sequence[str] = ()
+    adjust_for: Sequence[str] = ()
     coordinates: Sequence[str] = ()
     graphs: Sequence[str] = ()
     transpose: bool | Sequence[str] | None = None
@@ -69,7 +71,7 @@ class Request:
     @property
     def reserved(self) -> tuple[str, ...]:
         """The names that describe the samples, and so are neither features nor IDs."""
-        return (*self.truth, *self.batch, *self.coordinates, *self.graphs)
+        return (*self.truth, *self.batch, *self.adjust_for, *self.coordinates, *self.graphs)
 
     @property
     def not_ids(self) -> set[str]:

@@ -90,7 +90,7 @@ class Reference(Step):
         for batch, read in cohorts.items():
             match = self._best_match(pipeline, read)
             if (refitted := _with_own_arcsinh(pipeline, batch, n_batches, read)) is not None:
-                other = self._best_match(refitted, read)
+                other = self._best_match(refitted, read, has_moved=True)
                 if MIN_GAIN * other.misfit < match.misfit:
                     pipeline, match = refitted, other
             factors[:, batch, 0] = match.factors
@@ -102,7 +102,7 @@ class Reference(Step):
             )
         return pipeline
 
-    def _best_match(self, pipeline: Pipeline, read: Reader) -> _Match:
+    def _best_match(self, pipeline: Pipeline, read: Reader, has_moved: bool = False) -> _Match:
         """Start from the scores as they are, and from scores with the fitted mean and variance."""
         values = read(pipeline, ["present", *self.spaces])
         ones = [1.0] * len(self.spaces)
@@ -118,7 +118,10 @@ class Reference(Step):
 
         # One group fits any other once it is shifted, so it may only go to one that is close by.
         between = float(self.prototypes.var(axis=0).sum())
-        sound = [m for m in (shifted, rescaled) if m.span > between / 3 or m.movement < between]
+        max_movement = 0 if has_moved else between / 2
+        sound = [
+            m for m in (shifted, rescaled) if m.span > between / 3 or m.movement < max_movement
+        ]
         if not sound:
             return _Match(ones, zeros, np.inf, 0, 0)
         return sound[-1] if MIN_GAIN * sound[-1].misfit < sound[0].misfit else sound[0]

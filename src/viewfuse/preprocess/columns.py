@@ -8,7 +8,7 @@ from scipy import sparse
 from viewfuse._runtime.rows import sum_rows
 from viewfuse._runtime.types import Array, Sparse, Table
 
-MAX_PARETO_FACTOR = 2.0  # tuned: no column ends more than this above or below the median column
+UNIT_LOG_RATIO = 3  # tuned: past this log ratio to the median spread, a column has its own unit
 TAIL_START = 0.6  # tuned: the arcsinh's unit, as a share of the range between the outer deciles
 QUANTILE_ROWS = 512  # bounds the cost
 BLOCK_VALUES = 2**17  # a block and its temporaries stay in the cache
@@ -81,8 +81,10 @@ def _divisors(table: Table, summary: ColumnSummary, rule: str) -> Array:
         return np.asarray(1 / (1 + np.log((1 + table.shape[0]) / (1 + occurrences))))
     if rule == "pareto":
         typical = np.median(deviations[deviations > 0])
-        kept = np.sqrt(deviations) / np.sqrt(typical)
-        return np.asarray(deviations / kept.clip(1 / MAX_PARETO_FACTOR, MAX_PARETO_FACTOR))
+        # A somewhat larger spread says that a column matters. A vastly larger one is its unit.
+        log_ratios = np.log(np.where(deviations > 0, deviations, typical)) - np.log(typical)
+        powers = 0.5 / (1 + (log_ratios / UNIT_LOG_RATIO) ** 4)
+        return np.asarray(deviations / np.exp(powers * log_ratios))
     if rule == "standard":
         return deviations
     if rule == "range":

@@ -77,7 +77,7 @@ def _preprocessing(model: MultiViewClustering) -> Iterator[str]:
         kind, _, steps = description.partition(": ")
         view = f"The view {printable(name)} ({counted(width, 'feature')}, read as {kind})"
         yield f"{view} was prepared as follows: {steps}."
-    yield "A missing value, if any, was replaced by its feature's mean (by 0 in sparse views)."
+    yield "Any other missing value was replaced by its feature's mean (by 0 in sparse views)."
     if is_loaded:
         return
     if n_unassigned := (model.labels_ < 0).sum():
@@ -105,12 +105,18 @@ def _encodings(model: MultiViewClustering) -> Iterator[str]:
 
 
 def _context(model: MultiViewClustering) -> Iterator[str]:
-    if model.batches_:
-        yield (
-            f"The effects of {len(model.batches_)} batches were removed from the component scores "
-            "of all views jointly, by a location and scale for each batch and an offset for each "
-            "batch and soft cluster, as in Harmony (Korsunsky et al., 2019)."
+    if (regression := model.pipeline_.step_for("adjusted")) is not None:
+        names = listed([printable(name) for name in regression.names])
+        yield f"The linear effects of {names} were removed from the component scores."
+    if (correction := model.correction_) is not None:
+        choice = (
+            "No correction, centring, and centring and scaling of each batch's component scores "
+            "were compared by how well contrasts within the batches predicted the resulting clusters"
         )
+        applied = "no correction" if correction.name == "none" else correction.name
+        yield f"{choice}, and {applied} was applied."
+    elif model.batches_:  # a model of an earlier release
+        yield f"The effects of {len(model.batches_)} batches were removed from the component scores."
     if model.smoothing_steps_:
         n_neighbours = model.pipeline_.step_for("walk").n_neighbours
         graphs = [f"the graph of up to {n_neighbours} spatial neighbours"] * bool(n_neighbours)
@@ -134,9 +140,10 @@ def _clustering(model: MultiViewClustering) -> Iterator[str]:
             "and the others were assigned by a vote of their nearest neighbours."
         )
     yield _number_of_clusters(model.k_choice_)
+    yield from _structure(model)
     if len(model.levels_) > 1:
         levels = listed(list(model.levels_))
-        yield f"Nested levels of {levels} clusters were cut from an average-linkage tree."
+        yield f"Nested levels of {levels} clusters were cut from an agglomerative tree on the kNN graph."
     settings = {name: v for name, v in own_parameters(model).items() if name not in _NO_EFFECT}
     exceptions = f", except for {_assignments(settings)}" if settings else ""
     yield f"The random seed was {model.seed_}, and parameters had their default values{exceptions}."
@@ -175,14 +182,21 @@ def _edits(model: MultiViewClustering) -> Iterator[str]:
 
 
 def _number_of_clusters(choice: KChoice | None) -> str:
-    """The choice records its verdict and not which check gave it, so no test is named."""
     if choice is None:
         return "The number of clusters was set beforehand."
     tried = f"{min(choice.candidates)} to {max(choice.candidates)}"
-    sentence = f"The number of clusters was chosen from {tried} by the package's default criterion"
-    if choice.has_structure:
-        return f"{sentence}."
-    return f"{sentence}, although the data showed no evidence of distinct groups."
+    criterion = "the separation of the clusters in kNN graphs and their predictability"
+    return f"The number of clusters was chosen from {tried} by {criterion}."
+
+
+def _structure(model: MultiViewClustering) -> Iterator[str]:
+    if model.has_structure_ is None:  # an earlier release ran no test with k given
+        return
+    # An earlier release may have reached its verdict in another way.
+    is_recent = model.k_choice_ is None or model.k_choice_.n_contrasts is not None
+    test = "A Monte Carlo test of the k-means cluster index against a unimodal null"
+    evidence = "evidence" if model.has_structure_ else "no evidence"
+    yield f"{test if is_recent else 'The data'} showed {evidence} of distinct groups."
 
 
 def _tuning(search: Search) -> str:

@@ -36,6 +36,7 @@ def full_summary(findings: Findings, title: str | None = None) -> dict[str, Any]
         "edits": [edit._asdict() for edit in model.model_.edits],
         "suspects": _suspects(model, findings.views),
         "views": findings.by_view.reset_index(),
+        "has_structure": model.has_structure_,
         "k_choice": None if model.k_choice_ is None else asdict(model.k_choice_),
         "levels": findings.levels.assign(top_markers=list(chain(*among_siblings))),
         "batches": None

@@ -30,6 +30,7 @@ from viewfuse.report.ownership import (
 from viewfuse.report.scverse import annotated_names, level_columns, write_annotated_copy
 from viewfuse.report.summary import basic_summary
 from viewfuse.selection.comparison import Comparison
+from viewfuse.selection.validation import Validation
 
 DECIMALS = 4
 
@@ -41,6 +42,7 @@ def write_predictions(
     *,
     overwrite: bool = False,
     annotate: str | PathLike[str] | None = None,
+    validation: Validation | None = None,
 ) -> dict[str, Any]:
     """Assign new samples, and write labels.csv and summary.json: both, or neither.
 
@@ -54,6 +56,8 @@ def write_predictions(
         Replace earlier predictions in `folder`. Other files are never touched.
     annotate : path, optional
         The h5ad, h5mu or 10x input. A copy with the results becomes annotated.h5ad or .h5mu.
+    validation : Validation, optional
+        From `validate`, to record in the summary.
 
     Returns
     -------
@@ -81,9 +85,12 @@ def write_predictions(
     clusters = cluster_table(assigned.labels, assigned.confidence, model)
     content = basic_summary(model, views, clusters, truth_scores(views, assigned.labels))
     novel = {} if assigned.novel is None else {"novel": assigned.novel}
+    if assigned.novelty is not None:
+        novel = {"novelty": assigned.novelty.round(DECIMALS), **novel}
     content |= {
         "n_novel": int(novel["novel"].sum()) if novel else None,
         "notes": [str(w.message) for w in caught],
+        "validation": validation and _validation_summary(validation),
     }
     with result_folder(folder, PREDICTION_FILES, overwrite) as drafts:
         write_labels(model, views, assigned, drafts / "labels.csv", **novel)
@@ -91,6 +98,18 @@ def write_predictions(
             write_annotated_copy(annotate, drafts / copies[0], model, assigned, views.ids)
         write_summary(content, drafts)
     return content
+
+
+def _validation_summary(validation: Validation) -> dict[str, Any]:
+    clusters = validation.clusters.dropna().reset_index()
+    return {
+        "in_group_proportion": validation.in_group_proportion,
+        "by_chance": validation.by_chance,
+        "agreement": validation.agreement,
+        "has_structure": validation.has_structure,
+        "clusters": clusters.to_dict("records"),
+        "survival_p_value": validation.survival and validation.survival.p_value,
+    }
 
 
 def write_comparison(

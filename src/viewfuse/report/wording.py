@@ -49,7 +49,7 @@ def n_answers(summary: Summary) -> int:
 def lacks_structure(summary: Summary) -> bool:
     if n_answers(summary):  # the groups are then the user's
         return False
-    return bool(summary.get("k_choice")) and not summary["k_choice"]["has_structure"]
+    return summary.get("has_structure") is False
 
 
 def headline(summary: Summary) -> str:
