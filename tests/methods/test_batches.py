@@ -87,8 +87,9 @@ def test_a_new_batch_is_matched_unless_it_is_a_handful(mixed):
     with pytest.warns(vf.NewCohortWarning):
         labels = model.predict(mixed)
     assert ari(mixed, labels) > 0.97
-    with pytest.raises(vf.InputError, match=r"too few"):
+    with pytest.warns(vf.NewCohortWarning) as caught:
         model.predict(mixed[is_new][:5])
+    assert "left as they are" in str(caught[0].message)
     with pytest.warns(vf.NewCohortWarning, match="far outside"):
         assert model.set_params(rescale="never").predict(mixed[is_new][:5]).tolist() == [-1] * 5
     assert model.batches_ == ("donor0", "donor1", "donor3")

@@ -85,7 +85,7 @@ def test_the_components_of_sparse_counts_do_not_follow_depth():
 
 @each_seed
 def test_a_view_without_clusters_weighs_less_than_one_that_it_agrees_with(seed):
-    """Support counts the factor too, so the view keeps more than a test for clusters would leave."""
+    """Support counts the factor too, so the view keeps about a third of the weight."""
     rng, truth = raw.start(seed)
     factor = rng.normal(size=(len(truth), 1))
     clustered = raw.blobs(rng, truth, 50) + 0.5 * factor * rng.normal(size=50)

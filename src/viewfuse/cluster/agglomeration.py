@@ -8,12 +8,13 @@ import numpy as np
 from viewfuse._runtime.compilation import compiled
 from viewfuse._runtime.types import Array, Sparse
 
-GROUPS_PER_CLUSTER = 10  # tuned: how finely the points are over-clustered at the start
-MIN_GROUPS = 60  # tuned: enough for a small cluster to have a group of its own
-MAX_GROUPS = 200  # bounds the merging, which is quadratic in the groups
-MIN_GROUP_SIZE = 5  # tuned: the mean size below which a group's links are too noisy
-COARSENING = 0.3  # tuned: the share of the groups that one round of the first merges removes
-SHRINK = 0.65  # tuned: nodes may move each time the number of groups has fallen by this factor
+# These bound the cost. With twice the groups and finer steps, results are no better.
+GROUPS_PER_CLUSTER = 10  # how finely the points are over-clustered at the start
+MIN_GROUPS = 60  # enough for a small cluster to have a group of its own
+MAX_GROUPS = 200
+MIN_GROUP_SIZE = 5  # in the mean
+COARSENING = 0.3  # the share of the groups that one round of the first merges removes
+SHRINK = 0.65  # nodes may move each time the number of groups has fallen by this factor
 # Tuned. At 1, the merge rule is average linkage. Above, small groups go first, which keeps outliers
 # from using up clusters while real ones are joined. A group with few links out survives regardless.
 SIZE_POWER = 1.5

@@ -13,7 +13,7 @@ from viewfuse._runtime.types import Array, Sparse
 from viewfuse.graph.affinity import adaptive_graph
 from viewfuse.graph.neighbours import distinct_neighbours
 from viewfuse.pipeline import Step, apply
-from viewfuse.preprocess.joint import WHITEN, JointPCA, l2_epsilon
+from viewfuse.preprocess.joint import VIEW_COMPONENTS, WHITEN, JointPCA, l2_epsilon
 from viewfuse.preprocess.steps import Linear, SoftNormaliseRows
 
 SPACES = ("shared", "plain", "local", "whitened")
@@ -21,7 +21,6 @@ MAX_NEIGHBOURS = 15  # the single-cell field's custom
 # All tuned.
 DIMENSIONS_PER_CLUSTER = 4
 MIN_DIMENSIONS = 20
-MIN_PLAIN_DIMENSIONS = 64
 LOCAL_NEIGHBOURS = 3
 LOCAL_RIDGE = 0.2
 
@@ -79,7 +78,7 @@ class Spaces:
         variances = np.diag(self._joint.covariance).astype(float)
         unwhitening = variances ** (WHITEN / (1 - WHITEN) / 2)
         factors = unwhitening * self._weighting(variances * unwhitening**2, self._joint.blocks)
-        return [self._pca_after(factors, max(self._n_dimensions, MIN_PLAIN_DIMENSIONS))]
+        return [self._pca_after(factors, max(self._n_dimensions, VIEW_COMPONENTS))]
 
     def local(self, knn_indices: Array) -> list[Step]:
         """Whitened by the covariance within neighbourhoods, which plays down lighting or pose."""

@@ -16,6 +16,7 @@ from viewfuse._linalg.products import project, squared_norms
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array
 from viewfuse.cluster.kmeans import group_means, kmeans
+from viewfuse.preprocess.joint import FEW_DIMENSIONS
 
 # These bound the cost.
 N_ROWS = 1000
@@ -24,9 +25,8 @@ N_REFERENCES = 6
 RESTARTS = 2
 N_MODES = 7
 
-MIN_MEAN_SIZE = 6
-N_SIGNAL_AXES = 6  # tuned
-BEND_LIMIT = 2.5  # in standard deviations; past it the null goes straight on
+MIN_MEAN_SIZE = 6  # tuned: samples for each cluster that is tried
+BEND_LIMIT = 2.5  # tuned, in standard deviations; past it the null goes straight on
 # Calibrated on simulated null sets, for under 5% of false alarms over all k.
 MISFIT = 0.05  # real data departs from any null by about this share, however many rows there are
 MIN_Z = 3.1
@@ -70,7 +70,7 @@ def with_even_noise(scores: Array, axes: Array) -> Array:
     """
     points = project(scores, axes)
     totals = squared_norms(scores)
-    noise = totals - squared_norms(points[:, : min(points.shape[1] // 2, N_SIGNAL_AXES)])
+    noise = totals - squared_norms(points[:, : min(points.shape[1] // 2, FEW_DIMENSIONS)])
     return np.asarray(points / np.sqrt(noise.clip(0) + np.median(totals) / 4 + 1e-12)[:, None])
 
 

@@ -50,21 +50,17 @@ def take_in(model: Model, views: Views, rescale: str, device: str, estimator: st
     batch = np.array([numbers[name] for name in names], np.int32)[codes]
     runner = Runner(views, alignment, batch, device, covariates)
 
-    named = [name for name in unseen if name != NO_BATCH and recorded is not None]
-    matched = {"never": [], "auto": named, "always": list(names)}[rescale]
+    sizes = np.bincount(batch[views.present.any(axis=1)], minlength=len(numbers))
+    new = [] if recorded is None else [name for name in unseen if name != NO_BATCH]
+    matched = _to_match({name: sizes[numbers[name]] for name in names}, new, rescale)
     if not matched:
         return Intake(runner, pipeline)
     if model.matcher is None:
         raise InputError("This model cannot rescale new samples. Fit it again, on features.")
-    cohorts = {
-        numbers[name]: partial(_read, runner, _cohort(views, batch, numbers, name))
-        for name in matched
-    }
-    if rescale == "auto":
-        _warn(
-            f"The model has not seen the batches {quoted(matched)}, so they were matched to the "
-            "fitted samples. To leave them as they are, set rescale='never' (--rescale never)."
-        )
+    cohorts = {}
+    for name in matched:
+        is_member = (batch == numbers[name]) & views.present.any(axis=1)
+        cohorts[numbers[name]] = partial(_read, runner, random_rows(views, N_ROWS, among=is_member))
     pipeline = model.matcher.matched(pipeline, cohorts, len(numbers))
     return Intake(runner, pipeline)
 
@@ -84,17 +80,28 @@ def _read(runner: Runner, rows: Array, pipeline: Pipeline, wanted: Sequence[str]
     return replace(runner, known={}).run(pipeline, wanted, rows)
 
 
-def _cohort(views: Views, batch: Array, numbers: dict[str, int], name: str) -> Array:
-    """Some rows of one batch."""
-    is_member = (batch == numbers[name]) & views.present.any(axis=1)
-    if is_member.sum() < MIN_COHORT:
-        which = "The new cohort" if name == NO_BATCH else f"The batch {name!r}"
+def _to_match(sizes: dict[str, int], new: list[str], rescale: str) -> list[str]:
+    """The batches to match, of those with these sizes. The user is told of any guess."""
+    asked = {"never": [], "auto": new, "always": list(sizes)}[rescale]
+    small = [name for name in asked if sizes[name] < MIN_COHORT]
+    if small and rescale == "always":
+        which = "The new cohort" if small[0] == NO_BATCH else f"The batch {small[0]!r}"
         raise InputError(
-            f"{which} has {is_member.sum()} samples, too few to match it to the fitted ones. Give "
-            f"at least {MIN_COHORT}; or name a fitted batch with `batch=` / `--batch`; or set "
-            "rescale='never' (--rescale never)."
+            f"{which} has {sizes[small[0]]} samples, too few to match it to the fitted ones. Give "
+            f"at least {MIN_COHORT}, or set rescale='never' (--rescale never)."
         )
-    return random_rows(views, N_ROWS, among=is_member)
+    if small:
+        _warn(
+            f"The model has not seen the batches {quoted(small)}. They have fewer than "
+            f"{MIN_COHORT} samples each, too few to match, and were left as they are."
+        )
+    matched = [name for name in asked if name not in small]
+    if matched and rescale == "auto":
+        _warn(
+            f"The model has not seen the batches {quoted(matched)}, so they were matched to the "
+            "fitted samples. To leave them as they are, set rescale='never' (--rescale never)."
+        )
+    return matched
 
 
 def _without_filling_of_lacking_features(pipeline: Pipeline, alignment: Alignment) -> Pipeline:

@@ -10,7 +10,7 @@ from viewfuse._linalg.dense import descending_eigh
 from viewfuse._runtime.types import Array
 
 N_ROWS = 128  # bounds the cost
-MIN_DEVIATION = 0.2  # of the column's own; less noise would change nothing
+MIN_DEVIATION = 0.2  # tuned, as a share of the column's own; less noise changes nothing
 
 
 def rounding_noise(table: Array, axes: Array, rng: np.random.Generator) -> Array | None:

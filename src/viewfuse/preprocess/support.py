@@ -20,9 +20,10 @@ from viewfuse.graph.affinity import from_lists
 from viewfuse.graph.neighbours import neighbours
 from viewfuse.preprocess.joint import l2_epsilon
 
-N_ROWS = 600  # bounds the cost
-# All tuned.
+# These bound the cost.
+N_ROWS = 600
 N_FOLDS = 4
+# These are tuned.
 N_COMPONENTS = 20
 N_NEIGHBOURS = 10
 

@@ -111,12 +111,12 @@ def _context(model: MultiViewClustering) -> Iterator[str]:
     if (correction := model.correction_) is not None:
         choice = (
             "No correction, centring, and centring and scaling of each batch's component scores "
-            "were compared by how well contrasts within the batches predicted the resulting clusters"
+            "were compared by how well contrasts within the batches predicted the clusters"
         )
         applied = "no correction" if correction.name == "none" else correction.name
         yield f"{choice}, and {applied} was applied."
     elif model.batches_:  # a model of an earlier release
-        yield f"The effects of {len(model.batches_)} batches were removed from the component scores."
+        yield f"The effects of {len(model.batches_)} batches were removed from the scores."
     if model.smoothing_steps_:
         n_neighbours = model.pipeline_.step_for("walk").n_neighbours
         graphs = [f"the graph of up to {n_neighbours} spatial neighbours"] * bool(n_neighbours)
@@ -143,7 +143,7 @@ def _clustering(model: MultiViewClustering) -> Iterator[str]:
     yield from _structure(model)
     if len(model.levels_) > 1:
         levels = listed(list(model.levels_))
-        yield f"Nested levels of {levels} clusters were cut from an agglomerative tree on the kNN graph."
+        yield f"Nested levels of {levels} clusters were cut from an agglomerative tree."
     settings = {name: v for name, v in own_parameters(model).items() if name not in _NO_EFFECT}
     exceptions = f", except for {_assignments(settings)}" if settings else ""
     yield f"The random seed was {model.seed_}, and parameters had their default values{exceptions}."
