@@ -39,9 +39,14 @@ def lazy_rows(
 
 
 def look_up(table: Array, positions: Table) -> Table:
-    """`table[positions]`, which stays lazy if the positions are."""
+    """`table[positions]`, which stays lazy if the positions are.
+
+    Zarr cannot store objects, so names that stay lazy become strings, with "" for None.
+    """
     if not is_dask(positions):
         return table[positions]
+    if table.dtype == object:
+        table = np.array([name or "" for name in table], np.dtypes.StringDType())
     return lazy_rows(lambda chunk: (table[chunk],), [table], positions)[0]
 
 
