@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from viewfuse._linalg.dense import row_norms
 from viewfuse._runtime.types import Table
@@ -13,8 +14,11 @@ from viewfuse.pipeline import Stage, apply, chain, stage
 from viewfuse.preprocess.imputation import impute_from_neighbours
 from viewfuse.preprocess.pca import fit_pca
 from viewfuse.preprocess.recipes import Preset
-from viewfuse.preprocess.scaling import Scaled, fit_scaling
+from viewfuse.preprocess.scaling import Scaled, fit_scaling, with_column_weights
 from viewfuse.preprocess.steps import NormaliseRows
+from viewfuse.preprocess.support import fit_support
+
+SUPPORT_POWER = 0.5  # tuned: in full, the weights distort distances that no PCA evens out again
 
 
 class Prepared(NamedTuple):
@@ -33,7 +37,7 @@ def scale_views(reduced: Reduced, preset: Preset, k: int) -> Prepared:
         source = reduced.sources[view]
         return fit_scaling(source.table, source.spec, preset, reduced.sample.views.names[view])
 
-    scalings = each_view(scale, reduced.sources)
+    scalings = _weighted_by_support(reduced, preset, each_view(scale, reduced.sources))
     if not reduced.present.all():
         points = apply(Spaces(reduced.joint, k).shared(), reduced.joint.scores)
         for view in np.flatnonzero(~reduced.present.all(axis=0)):
@@ -44,6 +48,24 @@ def scale_views(reduced: Reduced, preset: Preset, k: int) -> Prepared:
     for scaled, source, name in zip(scalings, reduced.sources, names, strict=True):
         stages += chain(scaled.steps, source.name, name)
     return Prepared([scaled.table for scaled in scalings], names, stages, scalings)
+
+
+def _weighted_by_support(reduced: Reduced, preset: Preset, scalings: list[Scaled]) -> list[Scaled]:
+    """Pareto scaling favours columns of large values. Support tells whether they deserve it."""
+    are_weighted = [
+        not sparse.issparse(scaled.table)
+        and preset.recipe(source.spec.kind, is_sparse=False).columns == "pareto"
+        for scaled, source in zip(scalings, reduced.sources, strict=True)
+    ]
+    if not any(are_weighted):
+        return scalings
+    sample, tables = reduced.sample, [scaled.table for scaled in scalings]
+    support = fit_support(tables, reduced.present, sample.views.features, sample.view_order)
+    views = zip(scalings, support.column_weights, are_weighted, strict=True)
+    return [
+        with_column_weights(scaled, weights**SUPPORT_POWER) if is_weighted else scaled
+        for scaled, weights, is_weighted in views
+    ]
 
 
 def own_components(reduced: Reduced, scaled: Prepared, count: int, whiten: float) -> Prepared:

@@ -23,7 +23,7 @@ from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Sparse, Table
 from viewfuse.fitting.assembly import Learned
 from viewfuse.fitting.parameters import Grid, Rule, number, whole
-from viewfuse.fitting.preparation import scale_views
+from viewfuse.fitting.preparation import Prepared, own_components, scale_views
 from viewfuse.fitting.reduction import Reduced
 from viewfuse.graph.affinity import from_lists, symmetric
 from viewfuse.methods.base import MultiViewClustering
@@ -95,7 +95,8 @@ class SNF(Baseline, MultiViewClustering):
         "network"
     )
     presets: ClassVar[dict[str, Preset]] = {
-        "paper": Preset.always(Recipe(columns="standard")),
+        # A batch or neighbourhoods leave PC scores, whose z-scores are mostly noise.
+        "paper": Preset.always(Recipe(columns="standard"))._replace(reduced=Recipe()),
         "viewfuse": STANDARD,
     }
     _rules: ClassVar[dict[str, Rule]] = SHARED_RULES | {
@@ -112,7 +113,7 @@ class SNF(Baseline, MultiViewClustering):
         self._check_pairs_fit(reduced, "Use another method")
         count = min(self.n_neighbors, len(reduced.present) - 1)
         scaled = scale_views(reduced, self.preset, k)
-        tables = self._points(reduced, scaled.tables, k)
+        tables = self._points(reduced, scaled, k)
         affinities = in_parallel(lambda table: affinity(table, count, self.scale), tables)
         weights = self._view_weights(reduced)
         fused = fuse(affinities, weights, count, self.max_iter)
@@ -122,18 +123,19 @@ class SNF(Baseline, MultiViewClustering):
         self.n_iter_ = self.max_iter
         return Learned(discretise(embedding), embedding, weights, scaled)
 
-    def _points(self, reduced: Reduced, scaled: list[Table], k: int) -> list[Table]:
+    def _points(self, reduced: Reduced, scaled: Prepared, k: int) -> list[Table]:
+        if reduced.unsmoothed is not None:
+            # In further components, smoothed noise forms patches that a graph would follow.
+            return own_components(reduced, scaled, k, whiten=0).tables
+        if self.preset is self.presets["paper"]:
+            return scaled.tables
         joint = reduced.joint
         scores = [joint.scores[:, block] for block in joint.blocks]
-        if reduced.sources[0].name != "view0":
-            return scores  # a batch or neighbourhoods left PC scores, whose z-scores are noise
-        if self.preset is self.presets["paper"]:
-            return scaled
         # Between sparse counts, distances mostly measure depth until a PCA has removed it.
         count = max(COMPONENTS_PER_CLUSTER * k, MIN_COMPONENTS)
         return [
             unit_rows(reduced[:, :count]) if sparse.issparse(own) else own
-            for own, reduced in zip(scaled, scores, strict=True)
+            for own, reduced in zip(scaled.tables, scores, strict=True)
         ]
 
 

@@ -24,7 +24,7 @@ from viewfuse.methods.lre import solver
 from viewfuse.methods.lre.encoder import RobustLatent
 from viewfuse.methods.lre.solver import State
 from viewfuse.pipeline import chain, for_each, stage
-from viewfuse.preprocess.recipes import Preset, Recipe
+from viewfuse.preprocess.recipes import STANDARD
 from viewfuse.preprocess.steps import Linear, NormaliseRows
 
 ERROR_ROUNDS = 10  # for new samples
@@ -32,7 +32,6 @@ MAX_KMEANS_CLUSTERS = 10  # tuned
 # The spectral step is the only one that is worse than linear, so further rows are classified.
 SPECTRAL_ROWS = 2**15
 SPECTRAL_ROWS_PER_CLUSTER = 200
-PRESET = Preset.around(Recipe("arcsinh", "standard", unit_rows=True))
 
 
 @with_fragments
@@ -139,7 +138,7 @@ class LRELAMVSC(MultiViewClustering):
         }
 
     def learn(self, reduced: Reduced, k: int, rng: np.random.Generator) -> Learned:
-        scaled = scale_views(reduced, PRESET, k)
+        scaled = scale_views(reduced, STANDARD, k)
         views = own_components(reduced, scaled, self.n_reduced or 4 * k, self.whiten)
         widths = [view.shape[1] for view in views.tables]
         rank = min(self.n_components or 2 * k, sum(widths))

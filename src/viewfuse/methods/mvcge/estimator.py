@@ -38,7 +38,7 @@ from viewfuse.methods.mvcge.kernels import GaussianKernel, GivenKernel, Kernel
 from viewfuse.pipeline import apply, chain, for_each, stage, view_inputs
 from viewfuse.preprocess.kinds import has_negatives
 from viewfuse.preprocess.pca import MIN_NORMALISED_COMPONENTS
-from viewfuse.preprocess.recipes import Preset, Recipe
+from viewfuse.preprocess.recipes import STANDARD
 from viewfuse.preprocess.steps import Linear, NormaliseRows, SelectColumns
 
 MAX_CACHED_VALUES = 2**31
@@ -48,7 +48,6 @@ COMPONENTS_PER_CLUSTER = 4
 FEW_NEIGHBOURS, MANY_NEIGHBOURS = 5, 12
 DESCRIPTOR_ROWS_PER_NEIGHBOUR = 14  # of a mean cluster
 MIN_COMPONENTS = 20
-PRESET = Preset.around(Recipe("sqrt", "pareto"))
 
 
 class _Task(NamedTuple):
@@ -203,7 +202,7 @@ class MVCGE(MultiViewClustering):
         return learned._replace(per_cluster=matrices)
 
     def _learn_from_features(self, task: _Task) -> Learned:
-        scaled = scale_views(task.reduced, PRESET, task.k)
+        scaled = scale_views(task.reduced, STANDARD, task.k)
         kernels = list(map(GaussianKernel, self._kernel_points(task, scaled)))
         solution = self._learn_graph(kernels, task)
         embedding = unit_rows(solution.embedding)
@@ -213,8 +212,10 @@ class MVCGE(MultiViewClustering):
         if self.whiten is None:
             return scaled.tables
         is_auto = self.whiten == "auto"
-        count = max(COMPONENTS_PER_CLUSTER * task.k, MIN_COMPONENTS)
-        usual = WHITEN if task.reduced.unsmoothed is None else 0  # it would bring back noise
+        count, usual = max(COMPONENTS_PER_CLUSTER * task.k, MIN_COMPONENTS), WHITEN
+        if task.reduced.unsmoothed is not None:
+            # In further components, smoothed noise forms patches that a graph would follow.
+            count, usual = task.k, 0
         whiten = usual if is_auto else float(self.whiten)
         components = own_components(task.reduced, scaled, count, whiten)
         # In text and other sparse counts, the rare features that a PCA drops make the links.
