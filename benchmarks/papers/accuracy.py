@@ -52,7 +52,7 @@ def printed(paper, data):
     """The printed algorithms get our scaling, so that only the algorithm differs."""
 
     def cluster(setting, views, k, seed):
-        tables = dense(prepared(views, paper.estimator))
+        tables = dense(prepared(views, paper.estimator, k))
         return paper.as_printed(tables, k, np.random.default_rng(seed), **setting)
 
     def row(name):
@@ -68,7 +68,7 @@ def printed(paper, data):
 def baselines(paper, data):
     def joined(cluster):
         def run(views, k, seed):
-            points = np.hstack(dense(prepared(views, paper.estimator)))
+            points = np.hstack(dense(prepared(views, paper.estimator, k)))
             return cluster(points, k, np.random.default_rng(seed))
 
         return run

@@ -25,9 +25,9 @@ from viewfuse.methods.mvcge.kernels import GaussianKernel
 from viewfuse.methods.mvdale.consensus import fine_tune
 from viewfuse.methods.mvdale.pretraining import pretrain
 from viewfuse.methods.mvdale.updates import Input, Network, net_graph
-from viewfuse.preprocess.kinds import spec_of
+from viewfuse.preprocess.joint import equal_weights
 from viewfuse.preprocess.pca import fit_pca
-from viewfuse.preprocess.scaling import fit_scaling
+from viewfuse.preprocess.scaling import Scaled
 
 REPEATS = 3
 ROUNDS = 5  # of ours in each timing; one round is too short for the clock
@@ -37,7 +37,7 @@ LARGE_SET = "MNIST-70k-rc"
 def mvdale_races(data):
     """Yields a name, the plain function and ours. Each returns how many rounds it ran."""
     model, rng = MVDALENMF(), np.random.default_rng(0)
-    tables = prepared(load(data, "Handwritten", 0)[0], model)
+    tables = prepared(load(data, "Handwritten", 0)[0], MVDALENMF)
     factors = pretrain(tables, model.layers, 30, model.init, rng)
     graphs = [net_graph(layer, model.n_neighbors, True) for layer in factors[0][1]]
     delta, lam, dense_graphs = model.error_correction, model.graph_weight, dense(graphs)
@@ -64,14 +64,15 @@ def mvdale_races(data):
 def lre_races(data):
     model, rng, k = LRELAMVSC(), np.random.default_rng(0), 6
     views = load(data, "Reuters-1200", 0)[0]
-    scaled = [fit_scaling(table, spec_of(table), model.preset, "") for table in views.tables]
+    scaled = list(map(Scaled, prepared(views, LRELAMVSC, k)))
     tables = dense(view.table for view in scaled)
     penalties = model.rank_penalty, model.error_threshold, model.temperature
+    prior = equal_weights(len(tables))
 
     def our_start():
         reduced = [fit_pca(view, 4 * k, model.whiten, seed=0).scores for view in scaled]
         capped = [unit_rows(scores, np.median(row_norms(scores))) for scores in reduced]
-        return solver.start(capped, 2 * k, *penalties)
+        return solver.start(capped, 2 * k, *penalties, prior)
 
     def our_rounds(problem, state):
         return len(solver.solve(problem, deepcopy(state), "block", -1, ROUNDS).objective)
@@ -84,7 +85,7 @@ def lre_races(data):
 
     def plain_with_reduction():
         reduced = [plain_lre.reduced(X, 4 * k, model.whiten) for X in tables]
-        return plain_rounds(plain_lre.Model.like(*solver.start(reduced, 2 * k, *penalties)))
+        return plain_rounds(plain_lre.Model.like(*solver.start(reduced, 2 * k, *penalties, prior)))
 
     def printed_round():
         for view in printed:
@@ -113,7 +114,7 @@ def lre_races(data):
 
 def mvcge_races(data):
     model = MVCGE()
-    tables = prepared(load(data, "UCI", 0)[0], model)
+    tables = prepared(load(data, "UCI", 0)[0], MVCGE)
     kernels = list(map(plain_mvcge.gaussian_kernel, dense(tables)))
     unit = len(tables) / (2 * len(tables[0]) ** 0.5)
     penalties = Penalties(*(unit * p for p in (model.alpha, model.smoothness, model.convolution)))

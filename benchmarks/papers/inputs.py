@@ -2,17 +2,19 @@
 
 import numpy as np
 
+import viewfuse as vf
 from viewfuse._runtime.types import as_dense
-from viewfuse.preprocess.kinds import spec_of
-from viewfuse.preprocess.scaling import fit_scaling
+from viewfuse.fitting.preparation import scale_views
+from viewfuse.preprocess.recipes import NON_NEGATIVE, STANDARD
+
+PRESETS = {vf.MVDALENMF: NON_NEGATIVE, vf.LRELAMVSC: STANDARD, vf.MVCGE: STANDARD}
 
 
-def prepared(views, estimator):
+def prepared(views, estimator, k=2):
     """Each view as the estimator scales it: float32, and sparse if mostly zero."""
-    return [
-        fit_scaling(table, spec_of(table), estimator.preset, name).table
-        for name, table in zip(views.names, views.tables, strict=True)
-    ]
+    reduced = estimator(k)._reduce(views)
+    tables = scale_views(reduced, PRESETS[estimator], k).tables
+    return list(map(reduced.sample.in_given_order, tables))
 
 
 def dense(matrices):

@@ -2,6 +2,7 @@ from functools import partial
 
 import pytest
 
+from viewfuse.fitting import preparation
 from viewfuse.methods import METHODS
 from viewfuse.methods.mvcge.graph import SparseGraph
 
@@ -23,3 +24,9 @@ def equal_prior(monkeypatch):
     """MVCGE without the prior view weights, which come from outside its equations."""
     build = SparseGraph.__init__
     monkeypatch.setattr(SparseGraph, "__init__", lambda *given: build(*given[:-1], prior=None))
+
+
+@pytest.fixture
+def equal_support(equal_prior, monkeypatch):
+    """As `equal_prior`, and without the weights of the columns."""
+    monkeypatch.setattr(preparation, "SUPPORT_POWER", 0)

@@ -13,8 +13,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import viewfuse as vf
+from viewfuse._runtime.types import as_dense
+from viewfuse.cluster import novelty
 from viewfuse.datasets import make_views
-from viewfuse.methods import MAIN_METHODS
 from viewfuse.preprocess.steps import ScaleColumns
 
 VIEWS = make_views(240, 4, (3, 20, 60), proportions=[4, 3, 2, 1], separation=2.5)
@@ -135,15 +136,22 @@ def test_features_match_with_or_without_the_prefix_of_their_modality(estimator):
         np.testing.assert_array_equal(model.predict({"rna": new}), model.labels_)
 
 
-def test_each_view_is_scaled_once_in_a_fit_and_in_a_prediction(estimator, monkeypatch):
-    calls, scale = [], ScaleColumns.__call__
-    monkeypatch.setattr(ScaleColumns, "__call__", lambda *args: calls.append(1) or scale(*args))
+def test_each_scaling_of_a_view_runs_once_in_a_fit_and_in_a_prediction(estimator, monkeypatch):
+    rows, scale = [], ScaleColumns.__call__
+
+    def counted(step, table):
+        rows.append(len(table))
+        return scale(step, table)
+
+    monkeypatch.setattr(ScaleColumns, "__call__", counted)
+    monkeypatch.setattr(novelty, "N_ROWS", 100)  # these few pass once more, to be a reference
     model = estimator(4).fit(VIEWS)
-    # A baseline also scales as its authors do, which no prediction needs.
-    assert len(calls) == (3 if model.method_name in MAIN_METHODS else 6)
-    calls.clear()
+    # Each view is scaled for the joint PCA, and by all but the default for the method itself.
+    assert rows.count(len(VIEWS)) == (3 if model.method_name == "viewfuse" else 6)
+    rows.clear()
     model.assign(VIEWS)
-    assert len(calls) == 3
+    embeds_by_itself = model.method_name in ("mvdale-nmf", "lre-lamvsc")
+    assert len(rows) == (6 if embeds_by_itself else 3)
 
 
 def test_scores_compare_across_methods(model):
@@ -173,7 +181,7 @@ def test_beyond_max_samples_all_rows_are_still_labelled(estimator):
 @pytest.mark.parametrize(
     ("change", "common"),
     [
-        ({"preparation": {"view1": "reduced", "view2": "skewed"}}, {}),
+        ({"preparation": {"view1": "reduced", "view2": "reduced"}}, {}),
         ({"random_state": 1}, {"max_samples": 200}),
         ({"k_range": (6, 9)}, {"n_clusters": "auto"}),
     ],
@@ -198,7 +206,6 @@ def with_value(value):
         (with_value(np.inf), {}, "'rna' has an infinite value in row 7, column 2"),
         ({"a": TABLES[0], "flat": np.ones((240, 3))}, {}, "'flat' has the same values"),
         ({"a": TABLES[0], "gone": np.full((240, 3), np.nan)}, {}, "'gone' is absent"),
-        (np.vstack([TABLES[0], [np.nan] * 3]), {}, "No view has a value for row 240"),
         (VIEWS[:3], {"n_clusters": 4}, "3 distinct samples .* too few for 4"),
         (VIEWS, {"n_clusters": 0}, "n_clusters is 0. Give a whole number from 1"),
         (VIEWS, {"k_range": (9, 3)}, "the lower first"),
@@ -233,17 +240,20 @@ def awkward_views(draw):
     return tables
 
 
+def has_values(tables):
+    return ~np.isnan(np.hstack(list(map(as_dense, tables)))).all(axis=1)
+
+
 def reasons_to_refuse(tables, k):
     """The messages that this data deserves, found without the library."""
-    tables = [table.toarray() if sparse.issparse(table) else table for table in tables]
+    tables = list(map(as_dense, tables))
     reasons = []
-    if np.isnan(np.hstack(tables)).all(axis=1).any():
-        reasons.append("No view has a value")
     if any(np.isnan(table).all() for table in tables):
         reasons.append("absent for every sample")
     if any(not (np.fmax.reduce(table) > np.fmin.reduce(table)).any() for table in tables):
         reasons.append("the same values for every sample")
-    n_distinct = len(np.unique(np.nan_to_num(np.hstack(tables), nan=np.pi), axis=0))
+    rows = np.hstack(tables)[has_values(tables)]
+    n_distinct = len(np.unique(np.nan_to_num(rows, nan=np.pi), axis=0))
     if n_distinct < (2 if k == "auto" else k):
         reasons.append("distinct samples")
     return reasons
@@ -259,7 +269,8 @@ def test_awkward_data_is_clustered_unless_there_is_a_reason_to_refuse(estimator,
             if any(reason in str(error) for reason in reasons_to_refuse(tables, k)):
                 return
             raise
-    assert 0 <= model.labels_.min() <= model.labels_.max() < model.n_clusters_
+    np.testing.assert_array_equal(model.labels_ >= 0, has_values(tables))
+    assert model.labels_.max() < model.n_clusters_
     for result in (
         model.embedding_,
         model.confidence_,

@@ -213,7 +213,9 @@ def test_accuracy_floor_of_co_regularised_knn_graphs(shared, name, floor):
 
 @pytest.mark.parametrize("estimator", BASELINES)
 def test_a_named_preparation_is_not_ignored(estimator):
-    assert "log" in estimator(K, preparation="skewed").fit(TABLES[0]).preparation_["view0"]
+    assert "arcsinh" not in estimator(K).fit(TABLES[0]).preparation_["view0"]
+    model = estimator(K, preparation="continuous").fit(TABLES[0])
+    assert "arcsinh" in model.preparation_["view0"]
 
 
 @pytest.mark.parametrize(

@@ -30,8 +30,14 @@ def reduced_views(n=200, widths=(10, 12, 8)):
     return [plain.reduced(X, width, 0.5) for X, width in zip(planted(n)[0], widths, strict=False)]
 
 
+def prior(views):
+    """Unequal, and the same for a view wherever it stands."""
+    widths = np.array([view.shape[1] for view in views])
+    return widths / widths.sum()
+
+
 def solved(views, method="block", rank_penalty=0.1, phi=0.4, tol=-1, max_iter=15):
-    problem, state = solver.start(views, K, rank_penalty, phi, 0.5)
+    problem, state = solver.start(views, K, rank_penalty, phi, 0.5, prior(views))
     return problem, solver.solve(problem, state, method, tol, max_iter)
 
 
@@ -41,7 +47,7 @@ def products(latent):
 
 
 def test_block_solver_equals_the_transcription():
-    problem, state = solver.start(reduced_views(), K, 0.1, 0.4, 0.5)
+    problem, state = solver.start(views := reduced_views(), K, 0.1, 0.4, 0.5, prior(views))
     model = plain.Model.like(problem, state)
     solver.solve(problem, state, "block", -1, 4)
     for value in state.objective:

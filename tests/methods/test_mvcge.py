@@ -171,11 +171,12 @@ def assert_same_graph(one, other):
     np.testing.assert_allclose(*graphs, atol=1e-3)
 
 
+@pytest.mark.usefixtures("equal_support")  # its folds follow the rows' hashes, which a unit changes
 def test_scaling_a_view_leaves_the_graph(blobs):
     assert_same_graph([1000 * blobs.tables[0], blobs.tables[1]], blobs)
 
 
-@pytest.mark.usefixtures("equal_prior")  # a view agrees with its own copy, which moves the prior
+@pytest.mark.usefixtures("equal_support")  # a view supports its own copy
 def test_repeating_the_views_leaves_the_graph(blobs):
     assert_same_graph(2 * list(blobs.tables), blobs)
 
@@ -220,7 +221,7 @@ def test_a_view_of_noise_gets_no_say(blobs):
     assert accuracy(vf.MVCGE(3).fit_predict(blobs), model.labels_) > 0.97
 
 
-def test_the_model_file_holds_no_more_of_each_sample_than_that_of_the_default(tmp_path):
+def test_the_model_file_holds_32_more_components_of_each_sample_than_that_of_the_default(tmp_path):
     views = datasets.make_views(307, 3, (200, 400))
 
     def values_per_sample(model):
@@ -228,4 +229,4 @@ def test_the_model_file_holds_no_more_of_each_sample_than_that_of_the_default(tm
         with np.load(tmp_path / "model.npz") as arrays:
             return sum(array.size for array in arrays.values() if array.shape[:1] == (307,)) / 307
 
-    assert values_per_sample(vf.MVCGE(3)) <= values_per_sample(vf.ViewFuse(3)) < 200
+    assert values_per_sample(vf.MVCGE(3)) - 32 <= values_per_sample(vf.ViewFuse(3)) < 100

@@ -5,6 +5,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 
 import viewfuse as vf
 from benchmarks.papers import plain_mvdale as plain
@@ -185,7 +186,9 @@ def test_a_features_units_and_origin_do_not_matter(blobs):
     moved = [
         t * rng.uniform(0.1, 50, t.shape[1]) + rng.normal(size=t.shape[1]) for t in blobs.tables
     ]
-    one, other = (vf.MVDALENMF(3, **QUICK).fit(views) for views in (blobs, moved))
+    # The default's view weights come from Pareto scaling, which does heed a feature's unit.
+    model = vf.MVDALENMF(3, weighting="equal", **QUICK)
+    one, other = (clone(model).fit(views) for views in (blobs, moved))
     np.testing.assert_allclose(one.consensus_, other.consensus_, atol=2e-3)
 
 

@@ -53,11 +53,15 @@ CASES = {
 CONTEXT = ("batch", "coordinates", "links")
 
 
+def true_groups(rng):
+    return rng.integers(K, size=N_FITTED + N_NEW)
+
+
 def make_data():
     """For each kind of data, its arrays by name. The fitted rows come first."""
     rng = np.random.default_rng(0)
     n = N_FITTED + N_NEW
-    truth = rng.integers(K, size=n)
+    truth = true_groups(rng)
     is_new = np.arange(n) >= N_FITTED
 
     def overlapping(width, separation=0.8):

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pytest
 
 import viewfuse as vf
 
@@ -44,11 +43,13 @@ class Release(NamedTuple):
                     getattr(assigned, name), expected, atol=1e-4, err_msg=f"{question}/{name}"
                 )
 
-    def assert_gives_recorded_outputs(self, model, case):
-        self.assert_assigns_as_recorded(model, case)
+    def assert_gives_recorded_outputs(self, model, case, leave_out=()):
+        self.assert_assigns_as_recorded(model, case, leave_out)
         recorded = self.arrays(f"{case}/")
         np.testing.assert_array_equal(model.view_weights_, recorded["view_weights"])
-        assert model.score(self.asked(case)["whole"]) == pytest.approx(recorded["score"], abs=1e-5)
+        # `score` is today's validity index and no part of the file, so its record does not apply.
+        views, labels = self.asked(case)["whole"], recorded["whole/labels"]
+        assert model.score(views) > model.judge(views, np.roll(labels, 1))
 
 
 def saved_again(model, folder):

@@ -14,6 +14,12 @@ def test_recorded_outputs_come_back_also_after_saving_again(case, tmp_path):
     RELEASE.assert_gives_recorded_outputs(saved_again(model, tmp_path), case)
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_a_model_that_cannot_judge_novelty_does_not_say_not_novel(case):
+    assigned = RELEASE.load(case).assign(RELEASE.asked(case)["whole"])
+    assert assigned.novel is assigned.novelty is None
+
+
 @pytest.mark.parametrize("factor", [3, 1 / 3])
 def test_no_constant_of_any_module_changes_what_a_saved_model_says(factor, tmp_path, monkeypatch):
     for case in CASES:

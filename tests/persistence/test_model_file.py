@@ -142,8 +142,8 @@ def test_damage_anywhere_is_noticed_or_harmless(path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    np.savez(path, manifest=np.frombuffer(b'{"format_version": 3}', np.uint8))
-    with pytest.raises(vf.InputError, match=r"format version 3.*Upgrade"):
+    np.savez(path, manifest=np.frombuffer(b'{"format_version": 4}', np.uint8))
+    with pytest.raises(vf.InputError, match=r"format version 4.*Upgrade"):
         vf.load(path)
 
 
