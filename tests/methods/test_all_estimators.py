@@ -193,6 +193,14 @@ def test_common_parameters_have_an_effect(estimator, change, common):
     assert not np.array_equal(one.confidence_, other.confidence_)
 
 
+def test_a_row_without_values_gets_no_cluster_and_changes_nothing(estimator, model):
+    tables = [np.vstack([table, np.full(table.shape[1], np.nan)]) for table in TABLES]
+    padded = estimator(4).fit(tables)
+    for labels in (padded.labels_, model.predict(tables)):
+        np.testing.assert_array_equal(labels, [*model.labels_, -1])
+    assert padded.confidence_[-1] == 0
+
+
 def with_value(value):
     table = TABLES[0].copy()
     table[7, 2] = value

@@ -57,7 +57,7 @@ class Sample:
         """The position of the first of each set of equal rows."""
         return np.unique(self.identities, return_index=True)[1]
 
-    def without_copies(self) -> "Sample":
+    def without_copies(self, seed: int) -> "Sample":
         """Each row once, unless its repeats may be different samples that have equal values."""
         repeated = np.flatnonzero(np.bincount(self.identities) > 1)
         if not len(repeated):
@@ -69,10 +69,9 @@ class Sample:
         is_copied = np.isin(self.identities, copied)
         stand_ins = np.where(is_copied, self.distinct_rows[self.identities], positions)
         kept, originals = np.unique(stand_ins, return_inverse=True)
-        views = self.views[kept]
-        views.row_hashes = self.views.row_hashes[kept]
-        rows, identities = self.rows[kept], self.identities[kept]
-        return replace(self, views=views, rows=rows, identities=identities, originals=originals)
+        again = Sample.draw(self.views[kept], len(kept), seed)  # the copies had a say in the order
+        rows, originals = self.rows[kept][again.rows], np.argsort(again.rows)[originals]
+        return replace(again, rows=rows, drawn_rows=self.drawn_rows, originals=originals)
 
     def in_given_order(self, matrix: Table) -> Table:
         """Put a matrix with a row for each of `rows` in the caller's order, copies included."""

@@ -392,7 +392,7 @@ class MultiViewClustering(
         sample = Sample.draw(views, self.max_samples, seed)
         # Equal rows in different batches or places are different samples.
         if self.duplicates == "auto" and not has_context(views):
-            sample = sample.without_copies()
+            sample = sample.without_copies(seed)
         fewest = self.k_range[0] if self.n_clusters == "auto" else self.n_clusters
         check_enough_rows(sample, int(fewest))
         return reduce_views(views, sample, settings, weights, seed, self.device)

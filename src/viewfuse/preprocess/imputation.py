@@ -100,7 +100,8 @@ class WeightedMean(PortableStep):
 def view_shares(weights: Array, present: Array) -> Array:
     """For each sample, the view weights spread over the views that it has."""
     shares = (weights + 1e-12) * present
-    return cast(shares / shares.sum(axis=1, keepdims=True), namespace(shares).float32)
+    totals = shares.sum(axis=1, keepdims=True).clip(1e-12)  # a row may have no view at all
+    return cast(shares / totals, namespace(shares).float32)
 
 
 def impute_from_neighbours(known: Table, has_view: Array, embedding: Array) -> Table:
