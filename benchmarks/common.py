@@ -19,7 +19,7 @@ def parser(description):
 
 
 def set_names(data, *folders):
-    return [path.stem for folder in folders for path in sorted((data / folder).glob("*.mat"))]
+    return [path.stem for folder in folders for path in sorted(data.glob(f"**/{folder}/*.mat"))]
 
 
 def suite_names(data):
@@ -35,7 +35,8 @@ CONTEXT = {  # the variables that the sets of a folder have beside their views
 
 @lru_cache(maxsize=2)
 def _read(data, name):
-    path = next(data.glob(f"*/{name}.mat"))
+    """A set with and without a context may have one name. FOLDER/NAME gives the first."""
+    path = min(data.glob(f"**/{name}.mat"), key=lambda path: path.parent.name in CONTEXT)
     return vf.read_views(path, variable="X", truth="y", **CONTEXT.get(path.parent.name, {}))
 
 

@@ -43,7 +43,7 @@ def _accuracy(data, folder, measure, variants, peer=None):
     peers = {peer: field_peer(data, peer)} if peer else {}
 
     def row(name):
-        ours = [evaluate(cluster, data, name)[measure] for cluster in variants.values()]
+        ours = [evaluate(run, data, f"{folder}/{name}")[measure] for run in variants.values()]
         return [*ours, *(scores.get(name, np.nan) for scores in peers.values())]
 
     rows = with_means({folder: set_names(data, folder)}, row)

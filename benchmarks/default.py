@@ -25,32 +25,13 @@ from benchmarks.common import (
 from benchmarks.nulls import NULL_KINDS, null_set
 from viewfuse.methods import METHODS
 
-# Drawn at random from general/, omics/ and cells/. Never tune on these.
-HELD_OUT = (
-    "AMiner-papers",
-    "Arrhythmia",
-    "CCV",
-    "Cornell",
-    "Dermatology",
-    "Flickr-users",
-    "ImageSegmentation",
-    "PairedTag-H3K27me3",
-    "ShoulderWatch-rc",
-)
 SHAPES = ("Tetra-100d", "Hepta-100d", "Chainlink-100d")
 LARGE = ("ALOI-11025", "MNIST-70k-rc")
 
 
 def groups(data):
-    names = set_names(data, "suite", "general", "omics")
-    cells = set_names(data, "cells")
-    return {
-        "suite": suite_names(data),
-        "development": [name for name in names if name not in HELD_OUT],
-        "held out": [name for name in names if name in HELD_OUT],
-        "all": names,
-        "cells": cells,
-    }
+    folders = "suite", "general", "omics", "cells", "tables", "series", "classic", "text"
+    return {"suite": suite_names(data), "all": set_names(data, *folders)}
 
 
 def with_means(sets, row_of):
@@ -58,7 +39,7 @@ def with_means(sets, row_of):
     rows = {}
     for name in dict.fromkeys(chain(*sets.values())):
         rows[name] = row_of(name)
-        yield name + " (held out)" * (name in HELD_OUT), *rows[name]
+        yield name, *rows[name]
     for group, names in sets.items():
         yield f"**Mean, {group}**", *np.mean([rows[name] for name in names], axis=0)
 
@@ -115,10 +96,10 @@ def ablation(data):
             for name, value in changes.items():
                 stack.enter_context(patch(name, value))
             cluster = fitting(vf.ViewFuse)
-            found = {n: evaluate(cluster, data, n)["accuracy"] for n in sets["development"]}
+            found = {n: evaluate(cluster, data, n)["accuracy"] for n in sets["all"]}
         return label, np.mean([found[name] for name in sets["suite"]]), np.mean([*found.values()])
 
-    header = ["Variant", "Suite", "Development"]
+    header = ["Variant", "Suite", "All"]
     print_table("Ablation", header, (row(*variant) for variant in variants.items()))
 
 

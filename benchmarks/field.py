@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
 import viewfuse as vf
-from benchmarks.common import load, parser, print_table, set_names, timed
+from benchmarks.common import load, parser, print_table, timed
 from benchmarks.default import with_means
 
 EXACT_ROWS = 8192  # as in scanpy
@@ -93,7 +93,8 @@ def wnn(data):
     def row(name):
         return [timed(tool, load(data, name, 0)[0])[1] for tool in tools]
 
-    rows = with_means({"cells": set_names(data, "cells")}, row)
+    paired = [path.stem for path in sorted(data.glob("cells/*.mat"))]
+    rows = with_means({"cells": paired}, row)
     rows = ((name, f"{ours:.2f}", theirs, theirs / ours) for name, ours, theirs in rows)
     print_table("Single cells, k chosen: seconds", ["Data", "ViewFuse", "WNN", "Ratio"], rows)
 

@@ -41,12 +41,7 @@ class Fitting:
     )
     k_range: Annotated[tuple[int, int] | None, text("LOW HIGH", "Where to look for k.")] = None
     preparation: Annotated[
-        Names,
-        text(
-            "[VIEW=]KIND",
-            "counts, abundances, compositions, skewed, intensities, mixed, binary, continuous or "
-            "reduced.",
-        ),
+        Names, text("[VIEW=]KIND", "counts, continuous or reduced. By default it is found.")
     ] = None
     missing_values: Annotated[
         Names, text("NUMBERS|none", "Codes for a missing value. By default they are found.")
