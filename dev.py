@@ -2,7 +2,7 @@
 
 python dev.py demo        cluster the bundled digits
 python dev.py test [...]  run the tests; further arguments go to pytest
-python dev.py lint        check style, types and the direction of imports
+python dev.py lint        check style, types, the direction of imports, and the JavaScript
 python dev.py docs        build the manual into site/docs/index.html; a warning is an error
 python dev.py pip [...]   run pip, for example to add PyTorch
 """
@@ -16,10 +16,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+PYTHON_CHECKS = ["ruff check", "ruff format --check", "mypy", "lint-imports"]
 TASKS = {  # the extras that a task needs, and its commands
     "demo": ("", ["viewfuse demo"]),
     "test": ("[test]", ["pytest -n logical --maxprocesses 4"]),
-    "lint": ("[test,lint]", ["ruff check", "ruff format --check", "mypy", "lint-imports"]),
+    "lint": ("[test,lint]", [*PYTHON_CHECKS, "deno lint", "deno fmt --check"]),
     "docs": ("[docs]", ["sphinx-build -q -W -c docs . site"]),
     "pip": ("", ["pip"]),
 }

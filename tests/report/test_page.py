@@ -37,7 +37,8 @@ def test_the_page_is_offline_and_names_stay_text(tmp_path):
         truth=np.array(["<u>", "$y$", "c"])[data.truth],
         notes=["<u>note"],
     )
-    found = vf.search(vf.LRELAMVSC(), views, {"whiten": [0, 0.5]}, truth=views.truth)
+    # The number of clusters is given, as this is no test of its choice.
+    found = vf.search(vf.LRELAMVSC(3), views, {"whiten": [0, 0.5]}, truth=views.truth)
     vf.write_results(found, views, tmp_path, title="<u>t", covariates={"<u>c": data.truth})
     page = Page(tmp_path)
     assert not page.tags & {"u", "script", "link"}
@@ -75,3 +76,31 @@ def test_svg_figures_are_drawn_once_for_the_page_and_their_files(tmp_path, monke
     views = vf.datasets.make_views(60, 2)
     vf.write_results(vf.ViewFuse(2).fit(views), views, tmp_path, figures="svg")
     assert len(drawn) == len(list(tmp_path.glob("*.svg"))) > 0
+
+
+def test_the_first_screen_has_the_tissue_and_each_cluster_by_name_and_profile(tmp_path):
+    tissue = vf.datasets.make_tissue(200, 2)
+    depth = 10.0 * tissue.truth + np.random.default_rng(0).normal(size=200)
+    views = vf.Views([depth[:, None]], features=[["depth"]], coordinates=tissue.coordinates)
+    model = vf.ViewFuse(2).fit(views)
+    deep = int(model.labels_[depth.argmax()])
+    vf.write_results(model.rename({deep: "<u>deep"}), views, tmp_path)
+    first_screen = Page(tmp_path).source.partition("<h2>")[0]
+    assert 'alt="The samples at their coordinates' in first_screen
+    row = next(row for row in first_screen.split("<tr>") if "&lt;u&gt;deep" in row)
+    assert "Higher depth" in row
+
+
+@pytest.mark.parametrize("shift", [0, 30])
+def test_the_page_names_the_correction_and_what_survived_it(shift, tmp_path):
+    data = vf.datasets.make_views(200, 3, (10,))
+    batch = np.random.default_rng(0).integers(2, size=200)
+    views = vf.Views([data.tables[0] + shift * batch[:, None]], batch=np.array(["a", "b"])[batch])
+    model = vf.ViewFuse(3).fit(views)
+    vf.write_results(model, views, tmp_path)
+    text, chosen = " ".join(Page(tmp_path).text.split()), model.correction_
+    assert f"Correction: {chosen.name}" in text
+    assert ("No batch correction was applied" in text) == (not shift)
+    if shift:
+        assert f"corrected by {chosen.name}" in text
+        assert all(f"{name}{share:.0%}" in text for name, share in chosen.retained.items())

@@ -8,16 +8,20 @@ from matplotlib.collections import LineCollection
 
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.fitted import check_has_labels
-from viewfuse.report.style import FAINT, INK, axes, cluster_colours, cluster_strip, colour_bar
+from viewfuse.report.lineage import lineage
+from viewfuse.report.style import FAINT, PLAIN, axes, cluster_colours, cluster_strip, colour_bar
+from viewfuse.report.wording import printable
 from viewfuse.selection.stability import Resampling
 
 MAX_NAMED = 45  # bounds the clusters of one level that get a text, so that none overlap
+LABEL_LENGTH = 22  # bounds a text to the room between two levels
 
 
 def tree(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     """The clusters of each level, from coarse to fine, each linked to the one that holds it.
 
-    A dot's area follows its size, and its colour is that of its cluster in `labels_`.
+    A dot's area follows its size. The parts of "3" are "3.1", "3.2" and so on, and the largest
+    keeps its colour.
 
     Parameters
     ----------
@@ -38,29 +42,27 @@ def tree(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     ['0 (45)', '1 (45)']
     """
     check_has_labels(model)
+    branches = lineage(model)
     labels = model.level_labels_[model.labels_ >= 0]
-    _, firsts, counts = np.unique(labels[:, -1], return_index=True, return_counts=True)
+    _, firsts = np.unique(labels[:, -1], return_index=True)
     order = np.lexsort(labels[firsts].T[::-1])
     paths = labels[firsts[order]]  # a row for each cluster of the finest level
-    counts = counts[order]
-    fitted = paths[:, model.levels_.index(model.n_clusters_)]
 
     ax = axes(ax, 5.2, 4.2)
     heights = [np.full(len(paths), (len(paths) - 1) / 2)]
     for depth, clusters in enumerate(paths.T, start=1):
-        names, firsts, places = np.unique(clusters, return_index=True, return_inverse=True)
+        numbers, places = np.unique(clusters, return_inverse=True)
         middles = np.bincount(places, np.arange(len(paths))) / np.bincount(places)
         heights.append(middles[places])
-        sizes = np.bincount(places, counts).astype(int)
-        is_coarser = model.levels_[depth - 1] < model.n_clusters_
-        colours = INK if is_coarser else cluster_colours(fitted[firsts])
-        areas = 12 + 300 * sizes / sizes.sum()
-        ax.scatter(np.full(len(names), depth), middles, areas, colours, linewidths=0, zorder=2)
-        if len(names) <= MAX_NAMED:
-            for name, size, middle, area in zip(names, sizes, middles, areas, strict=True):
-                offset = area**0.5 / 2 + 2, 2
-                text = f"{name} ({size:,})"
-                ax.annotate(text, (depth, middle), offset, textcoords="offset points", size=8)
+        own = [branches[model.levels_[depth - 1]][number] for number in numbers]
+        colours = cluster_colours([branch.colour for branch in own])
+        areas = [12 + 300 * branch.size / len(labels) for branch in own]
+        ax.scatter(np.full(len(own), depth), middles, areas, colours, linewidths=0, zorder=2)
+        if len(own) <= MAX_NAMED:
+            for branch, middle, area in zip(own, middles, areas, strict=True):
+                text = f"{printable(branch.label, LABEL_LENGTH)} ({branch.size:,})"
+                where = (depth, middle), (area**0.5 / 2 + 2, 2)
+                ax.annotate(text, *where, textcoords="offset points", size=8, **PLAIN)
     links = [
         [(depth, start), (depth + 0.6, start), (depth + 0.6, end), (depth + 1, end)]
         for depth, (starts, ends) in enumerate(pairwise(heights))
@@ -68,7 +70,7 @@ def tree(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     ]
     ax.add_collection(LineCollection(links, colors=FAINT, linewidths=1, zorder=1))
     ax.set_xticks(range(1, len(heights)), [f"{k} clusters" for k in model.levels_])
-    ax.set(yticks=[], xlim=(0.5, len(heights) - 0.4), ylim=(len(paths) - 0.4, -0.9))
+    ax.set(yticks=[], xlim=(0.5, len(heights) - 0.3), ylim=(len(paths) - 0.4, -0.9))
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return ax

@@ -4,12 +4,14 @@ from base64 import b64encode
 from importlib.resources import files
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from viewfuse._runtime.types import Array
+from viewfuse.explanation.profiles import Profile
 from viewfuse.report import wording
 from viewfuse.report.findings import Findings
+from viewfuse.report.lineage import first_appearances, lineage
+from viewfuse.report.templates import render_template
 
 # These bound the length of the page.
 MAX_MARKER_COLUMNS = 4
@@ -28,21 +30,40 @@ def render(findings: Findings, summary: wording.Summary) -> str:
         name: "data:image/svg+xml;base64," + b64encode(file).decode()
         for name, file in draw_figures(findings, "svg").items()
     }
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"name": wording.printable, "figure": _figure, "colour": cluster_hex}
-    template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
-    return template.render(
-        summary,
+    branches = lineage(findings.model)
+    return render_template(
+        files(__package__),
+        **summary,
         summary=summary,
         wording=wording,
-        style=(files(__package__) / "page.css").read_text("utf-8"),
+        colour=cluster_hex,
+        labels=findings.model.names_,
+        highlights={own.cluster: _highlights(own) for own in findings.profiles},
+        branches=branches,
+        first_appearances=set(first_appearances(branches).values()),
+        chosen_correction=getattr(findings.model, "correction_", None),
         pictures=pictures,
         marker_views=[n for n in findings.views.names if n in heaviest[:MAX_MARKER_COLUMNS]],
         map_is_sampled=len(findings.views) > MAP_ROWS,
         **_doubtful_samples(findings),
     )
+
+
+def _highlights(profile: Profile) -> list[tuple[str, str]]:
+    """Each as what stands out, in plain words, and the figures for it."""
+    traits = {str(trait): trait for trait in profile.traits}
+    found = []
+    for text in profile.highlights or [profile.summary]:
+        if (trait := traits.get(text)) is None:
+            found.append((text, ""))
+            continue
+        subject = trait.column if trait.level is None else f"{trait.column}: {trait.level}"
+        figures = text.removeprefix(subject).strip()
+        if not trait.is_share:
+            less, more = ("Earlier", "Later") if trait.unit else ("Lower", "Higher")
+            subject = f"{more if trait.inside > trait.outside else less} {subject}"
+        found.append((subject, figures))
+    return found
 
 
 def _doubtful_samples(findings: Findings) -> dict[str, list[dict[str, Any]]]:
@@ -76,10 +97,3 @@ def _odd_view(names: tuple[str, ...], disagreement: Array) -> str:
     present = np.flatnonzero(~np.isnan(disagreement))
     odd = present if len(present) <= 2 else [np.nanargmax(disagreement)]
     return " / ".join(wording.printable(names[view], 80) for view in odd)
-
-
-def _figure(value: float | str | None, form: str = ".2f") -> str:
-    """The summary has infinity as text."""
-    if value == "inf":
-        return "\N{INFINITY}"
-    return "\N{EN DASH}" if value is None else format(value, form)

@@ -2,6 +2,7 @@
 
 from viewfuse.report.charts import confusion, convergence, k_curve, variance, view_weights
 from viewfuse.report.context import batches, tissue
+from viewfuse.report.dots import dot_plot
 from viewfuse.report.experiments import scores, sensitivity
 from viewfuse.report.heat_maps import heat_map, markers
 from viewfuse.report.kaplan_meier import survival
@@ -16,6 +17,7 @@ __all__ = [
     "consensus_graph",
     "consensus_matrix",
     "convergence",
+    "dot_plot",
     "embedding",
     "heat_map",
     "k_curve",

@@ -23,6 +23,7 @@ _PALETTE = to_rgba_array(
     ]
 )[:, :3]
 _COLOURS = np.vstack([_PALETTE, 0.6 * _PALETTE, 0.45 + 0.55 * _PALETTE])
+N_COLOURS = len(_COLOURS)
 _EDITABLE_TEXT: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
 INK = "#27303b"
 FAINT = "#b4bcc6"
@@ -52,7 +53,7 @@ def cluster_colours(clusters: ArrayLike) -> Array:
     >>> cluster_colours([0, 1, 0]).shape
     (3, 3)
     """
-    return np.asarray(_COLOURS[np.asarray(clusters) % len(_COLOURS)])
+    return np.asarray(_COLOURS[np.asarray(clusters) % N_COLOURS])
 
 
 def cluster_hex(cluster: int) -> str:
