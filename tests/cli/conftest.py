@@ -29,6 +29,7 @@ def run(monkeypatch):
         with monkeypatch.context() as patch:
             if not draw:
                 patch.setattr(folder, "render", lambda *_: "")
+                patch.setattr(folder, "render_explorer", lambda *_: "")
             result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
         assert result.exit_code == code, result.output
         return result

@@ -355,3 +355,9 @@ def test_a_run_without_a_report_removes_the_earlier_one_and_loads_no_plotting(ru
     command = [sys.executable, "-c", script, *CLUSTER.split(), "--no-report", "--overwrite"]
     assert subprocess.check_output(command, text=True).split()[-1] == "False"
     assert not Path("out/report.html").exists()
+
+
+def test_the_dot_plot_has_the_chosen_features_and_a_wrong_one_stops_the_run(run):
+    assert "Did you mean 'rna_1'" in run(f"{CLUSTER} --dot-plot RNA_1", 1).output
+    run(f"{CLUSTER} --dot-plot rna_1,protein_2 --no-report --figures svg")
+    assert ">protein_2<" in Path("out/figure-dots.svg").read_text("utf-8")

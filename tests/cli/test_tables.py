@@ -30,7 +30,7 @@ def test_the_terminal_and_the_report_lead_with_profiles(run, posts):
     assert first["key_words"][0]["word"] in " ".join(TOPICS.values())
     assert first["highlights"][0] in shown.splitlines()[3]
     assert LONG_NAME in shown
-    lead = page[: page.index('class="lead"')]
+    lead = page[: page.index("<h2>The clusters")]
     assert first["typical"][0]["description"].split(";")[0] in lead
     assert ("&lt;b&gt;plus" in lead, "<b>plus" in page) == (True, False)
 

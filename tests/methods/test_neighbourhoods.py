@@ -47,7 +47,7 @@ def test_about_the_number_of_layers_is_found_and_the_report_draws_them(tmp_path)
     model = vf.ViewFuse().fit(TISSUE)
     assert model.n_clusters_ in (3, 4)  # single samples barely tell the closest two layers apart
     assert vf.write_results(model, TISSUE, tmp_path)["smoothing"]["weights"] == {"coordinates": 1}
-    assert "On the tissue" in (tmp_path / "report.html").read_text()
+    assert "at their coordinates" in (tmp_path / "report.html").read_text()
 
 
 def test_neighbourhoods_take_all_rows_not_only_those_learned_from():

@@ -8,7 +8,7 @@ import pytest
 import viewfuse as vf
 from viewfuse.persistence.atomic import staged
 from viewfuse.report.ownership import (
-    GENERATED_FILES,
+    FIRST_RELEASE_FILES,
     RESULT_FILES,
     result_files,
     result_folder,
@@ -45,7 +45,7 @@ def test_a_file_that_the_new_run_lacks_is_removed_only_if_unchanged(name, text, 
 
 @pytest.mark.parametrize("lacking", [["checksums"], ["checksums", "files"]])
 def test_results_of_earlier_releases_are_still_replaced(lacking, tmp_path):
-    run(tmp_path, GENERATED_FILES)
+    run(tmp_path, FIRST_RELEASE_FILES)
     summary = json.loads((tmp_path / "summary.json").read_text())
     old = {key: value for key, value in summary.items() if key not in lacking}
     (tmp_path / "summary.json").write_text(json.dumps(old))

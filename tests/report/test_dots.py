@@ -6,11 +6,14 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import viewfuse as vf
+from viewfuse.report import figures
 from viewfuse.report.dots import FULL_AREA
 
 RNG = np.random.default_rng(0)
 TYPES = RNG.permutation(150) % 3
-COUNTS = RNG.poisson(0.2 + 4 * (np.arange(60) % 3 == TYPES[:, None]))
+COUNTS = RNG.poisson(
+    3.0 ** ((np.arange(60) + TYPES[:, None]) % 3) * RNG.lognormal(0, 0.5, (150, 1))
+)
 PROTEIN = RNG.normal(5 * TYPES[:, None], 1, (150, 2))
 PROTEIN[:20] = np.nan
 FEATURES = [[f"G{gene}" for gene in range(60)], ["G0", r"$\x$"]]
@@ -19,7 +22,7 @@ VIEWS = vf.Views({"rna": sparse.csr_array(COUNTS), "adt": PROTEIN}, features=FEA
 
 @pytest.fixture(scope="module")
 def model():
-    return vf.ViewFuse(3).fit(VIEWS).rename({1: "B"})
+    return vf.ViewFuse(3, preparation={"rna": "counts"}).fit(VIEWS).rename({1: "B"})
 
 
 def drawn(model, features=None):
@@ -50,3 +53,16 @@ def test_features_are_chosen_by_name_or_as_markers(model):
     assert len(set(drawn(model)[1])) == 15
     with pytest.raises(vf.InputError, match=r"no feature.*'g12'.*Did you mean 'G12'"):
         drawn(model, ["G1", "g12"])
+
+
+def test_the_report_draws_counts_unasked_and_any_features_on_request(model):
+    def names(model, views, **options):
+        return [plot.name for plot in figures._plots(vf.explain(model, views, **options))]
+
+    assert "dots" in names(model, VIEWS)
+    proteins = VIEWS.select("adt")[20:]
+    alone = vf.ViewFuse(3).fit(proteins)
+    assert "dots" not in names(alone, proteins)
+    assert "dots" in names(alone, proteins, dot_features=["G0"])
+    with pytest.raises(vf.InputError, match="no feature named 'G1'"):
+        names(alone, proteins, dot_features=["G1"])

@@ -51,9 +51,10 @@ def test_the_page_is_offline_and_names_stay_text(tmp_path):
     assert "\x1b" not in page.source
 
 
-def test_noise_is_not_reported_as_clusters(tmp_path):
+@pytest.mark.parametrize("k", ["auto", 3])
+def test_noise_is_not_reported_as_clusters(k, tmp_path):
     noise = list(np.random.default_rng(0).normal(size=(2, 200, 20)))
-    vf.write_results(vf.ViewFuse().fit(noise), noise, tmp_path)
+    vf.write_results(vf.ViewFuse(k).fit(noise), noise, tmp_path)
     assert "<h1>No clear cluster structure" in Page(tmp_path).source
 
 

@@ -27,6 +27,7 @@ def model():
 @pytest.fixture(autouse=True)
 def _without_drawing(monkeypatch):
     monkeypatch.setattr(folder, "render", lambda findings, summary: str(summary["title"]))
+    monkeypatch.setattr(folder, "render_explorer", lambda *_: "")
 
 
 def contents():

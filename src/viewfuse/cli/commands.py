@@ -79,7 +79,7 @@ def demo(output: Output = Path("viewfuse-demo"), overwrite: Overwrite = False) -
     rows = [row | {"views": row["method"]} for row in alone] + [together | {"views": "together"}]
     display.table(rows, "views", "accuracy", "nmi", "ari")
     display.show_written(output, RESULT_FILES)
-    display.line(f"Open {output / 'report.html'} in a browser.")
+    display.line(f"Open {output / 'report.html'} in a browser, or explore.html to look closer.")
 
 
 @app.command()
@@ -104,7 +104,7 @@ def cluster(
     reading: Reading,
     machine: Machine,
 ) -> None:
-    """Cluster the samples, and write labels, markers, a model and a report."""
+    """Cluster the samples, and write labels, markers, a model and two pages."""
     with session(machine) as current:
         outcomes, _ = clinical.survival_source()
         protected = Inputs(files, reading, clinical).paths()
@@ -118,6 +118,7 @@ def cluster(
             own["view_weights"] = pairs("--weight", names_in(weight))
         estimator = estimator_of(method, own)
         views = current.read(files, reading)
+        writing.check_features(views)
         annotations = clinical.read(views, reading)
         estimator.set_params(**fitting.settings(views) | {"device": machine.device} | own)
         model = estimator.fit(views) if search is None else _search(estimator, views, search, own)
@@ -166,6 +167,7 @@ def teach(
                 )
             if views.ids is None:
                 current.warn(f"This is not the input of {result}. Its row numbers may differ.")
+        writing.check_features(views)
         annotations = inputs.clinical.read(views, inputs.reading)
         model = taught(model, views, read_answers(answers, views, inputs, current))
         summary = writing.write(model, views, output, inputs, annotations)

@@ -130,9 +130,10 @@ def show_written(folder: Path, names: Sequence[str]) -> None:
     line(f"\nWrote to {folder}: {', '.join(names)}")
 
 
-def show_next_round(folder: Path) -> None:
+def show_next_round(folder: Path, has_explorer: bool) -> None:
     sheet = folder / "questions.csv"
-    line(f"To name and improve the clusters, fill in the answers of {sheet}, and run:")
+    page = f"open {folder / 'explore.html'}. Or " if has_explorer else ""
+    line(f"To name and improve the clusters, {page}fill in the answers of {sheet}, and run:")
     line(f"  {shlex.join(['viewfuse', 'teach', str(folder), str(sheet)])} -o NEW_FOLDER")
 
 

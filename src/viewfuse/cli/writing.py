@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 @dataclass
 class Writing:
-    report: Annotated[bool, Option(help="Draw report.html, the slowest part of a small run.")] = (
-        True
-    )
+    report: Annotated[bool, Option(help="Write the pages, the slowest part of a small run.")] = True
+    explore: Annotated[bool, Option(help="Write explore.html, which holds IDs and values.")] = True
+    dot_plot: Annotated[Names, text("FEATURES", "Those of the report's dot plot: CD3E,LYZ.")] = None
     figures: Annotated[Names, text("pdf|svg", "Also write each figure as its own file.")] = None
     stability: Annotated[bool, Option("--stability", help="Refit on ten subsamples.")] = False
     annotate: Annotate = False
@@ -33,6 +33,13 @@ class Writing:
         figure_formats(names_in(self.figures))
         check_output(output, self._names(files), self.overwrite, protected)
 
+    def check_features(self, views: "Views") -> None:
+        """Refuse a wrong name before the fit."""
+        from viewfuse.report.chosen_features import find_features
+
+        if names := names_in(self.dot_plot):
+            find_features(views, names)
+
     def write(
         self, model: Any, views: "Views", output: Path, inputs: Inputs, annotations: dict[str, Any]
     ) -> dict[str, Any]:
@@ -45,6 +52,9 @@ class Writing:
             annotate=annotated_source(inputs.files)[0] if self.annotate else None,
             stability=self.stability,
             report=self.report,
+            explore=self.explore,
+            maps=inputs.files,
+            dot_features=names_in(self.dot_plot) or None,
             figures=names_in(self.figures),
             source=inputs.record(views),
             **annotations,
@@ -56,12 +66,15 @@ class Writing:
         display.show_result(summary)
         drawn = [f"figure-*.{form}" for form in names_in(self.figures)]
         display.show_written(output, [*self._names(files), *drawn])
-        display.show_next_round(output)
+        display.show_next_round(output, self.report and self.explore)
 
     def _names(self, files: list[Path]) -> list[str]:
         from viewfuse.report.ownership import result_files
 
-        return [*result_files(self.report), *(annotated_source(files)[1] if self.annotate else [])]
+        return [
+            *result_files(self.report, self.explore),
+            *(annotated_source(files)[1] if self.annotate else []),
+        ]
 
 
 def annotated_source(files: list[Path]) -> tuple[Path, list[str]]:

@@ -62,7 +62,7 @@ def tissue(model: MultiViewClustering, X: Any, *, ax: Axes | None = None) -> Axe
     rows = stratified_rows(views, model.labels_, TISSUE_ROWS)
     x, y = side_by_side(views.coordinates[rows], sections[rows])[:, :2].T
     ax = axes(ax, 6.0, 5.0)
-    size = float(np.clip(45_000 / len(rows), 0.5, 60))
+    size = float(np.clip(65_000 / len(rows), 0.5, 60))
     colours = cluster_colours(model.labels_[rows])
     ax.scatter(x, y, size, colours, linewidths=0, rasterized=len(rows) > 500)
     if 1 < len(names) <= MAX_NAMED:

@@ -15,7 +15,7 @@ from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.fitted import fitted_views
 from viewfuse.preprocess.readable import fit_readable_scale
 from viewfuse.report.chosen_features import find_features
-from viewfuse.report.heat_maps import _table as marker_table
+from viewfuse.report.heat_maps import marker_table
 from viewfuse.report.style import INK, axes, cluster_colours, name_ticks
 
 # These are tuned, for legibility.
@@ -90,7 +90,7 @@ def dot_plot(
 
 
 def dot_plot_height(n_clusters: int) -> float:
-    return 1.5 + 0.24 * float(np.clip(n_clusters, 5, MAX_CLUSTERS))
+    return 2.3 + 0.24 * float(np.clip(n_clusters, 2, MAX_CLUSTERS))
 
 
 def _top_markers(views: Views, table: pd.DataFrame) -> list[tuple[int, int]]:

@@ -9,9 +9,11 @@ from weakref import WeakKeyDictionary
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 
 from viewfuse.progress import log
 from viewfuse.report import plots
+from viewfuse.report.dots import MAX_CLUSTERS, dot_plot_height
 from viewfuse.report.findings import Findings
 from viewfuse.report.heat_maps import heat_map_height, markers_by_view
 from viewfuse.report.kaplan_meier import survival_height
@@ -64,6 +66,10 @@ def _plots(findings: Findings) -> Iterator[_Plot]:
     yield _Plot("graph", partial(plots.consensus_graph, model), 5.2, 4.0)
     yield _Plot("silhouettes", partial(plots.silhouettes, model), 5.2, 4.0)
     yield _Plot("variance", partial(plots.variance, findings.components), 5.2, 3.6)
+    counts = _raised_counts(findings)
+    if findings.dot_features is not None or (counts["cluster"] < MAX_CLUSTERS).any():
+        dots = partial(plots.dot_plot, model, views, findings.dot_features, table=counts)
+        yield _Plot("dots", dots, 10.6, dot_plot_height(model.n_clusters_))
     if markers_by_view(model, findings.markers):
         given = model, views, findings.covariate_values
         yield _Plot("markers", partial(plots.heat_map, *given, table=findings.markers), 10.6, None)
@@ -77,7 +83,7 @@ def _plots(findings: Findings) -> Iterator[_Plot]:
         height = float(np.clip(0.2 * model.levels_[-1], 2.6, 7))
         yield _Plot("tree", partial(plots.tree, model), 5.2, height)
     if views.coordinates is not None:
-        yield _Plot("tissue", partial(plots.tissue, model, views), 8, 5.2)
+        yield _Plot("tissue", partial(plots.tissue, model, views), 6.2, 5.2)
     if (check := findings.batches) is not None:
         height = float(np.clip(1.2 + 0.25 * len(check.after), 2, 6))
         yield _Plot("batches-before", partial(plots.batches, check.before), 5.2, height)
@@ -93,6 +99,19 @@ def _plots(findings: Findings) -> Iterator[_Plot]:
         yield _Plot("convergence", partial(plots.convergence, model), 5.2, 3.2)
     if findings.search is not None:
         yield _Plot("sensitivity", partial(plots.sensitivity, findings.search), 5.2, 3.2)
+
+
+def _raised_counts(findings: Findings) -> pd.DataFrame:
+    """The markers that suit a dot plot: those of matrices of counts, such as cells have."""
+    views, markers = findings.views, findings.markers
+    counts = [
+        name
+        for name, kind, encoding in zip(
+            views.names, findings.model.view_kinds_, views.encodings, strict=True
+        )
+        if kind == "counts" and (encoding is None or encoding.has_only_numbers)
+    ]
+    return markers[markers["view"].isin(counts) & (markers["direction"] == "up")]
 
 
 def _file(plot: _Plot, form: str) -> bytes:

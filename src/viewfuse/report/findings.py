@@ -1,6 +1,6 @@
 """Everything that is known about one fitted partition, gathered once for files and reports."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from viewfuse.explanation.support import view_support
 from viewfuse.explanation.survival import Survival
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.fitted import fitted_views
+from viewfuse.report.chosen_features import find_features
 from viewfuse.report.clinical import compare_clinical
 from viewfuse.selection.comparison import Comparison
 from viewfuse.selection.search import Search
@@ -74,6 +75,7 @@ class Findings:
     components: Components
     search: Search | None = None
     comparison: Comparison | None = None
+    dot_features: str | Sequence[str] | None = None
 
 
 def explain(
@@ -87,6 +89,7 @@ def explain(
     survival_bands: bool | None = None,
     stability: bool = False,
     comparison: Comparison | None = None,
+    dot_features: str | Sequence[str] | None = None,
 ) -> Findings:
     """Describe the clusters of a fitted model, or of the best model of a `search`.
 
@@ -111,6 +114,8 @@ def explain(
         Also refit on ten subsamples.
     comparison : Comparison, optional
         An outcome of `compare`, to be shown beside the findings.
+    dot_features : list of str, optional
+        The features of the report's dot plot. By default it shows markers, and only of counts.
 
     Returns
     -------
@@ -128,6 +133,8 @@ def explain(
     if isinstance(model, Search):
         search, model = model, model.model
     views = fitted_views(model, X)
+    if dot_features is not None:
+        find_features(views, dot_features)  # a wrong name is refused before the long work
     settings = {"preparation": model.view_kinds_, "missing_values": model.missing_values}
     clinical = compare_clinical(
         model.labels_, views, covariates, survival, survival_covariates, survival_reference
@@ -166,6 +173,7 @@ def explain(
         components=components(model, views),
         search=search,
         comparison=comparison,
+        dot_features=dot_features,
     )
 
 

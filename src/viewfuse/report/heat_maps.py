@@ -106,7 +106,7 @@ def markers(
     name = views.names[0] if view is None else view
     alone = views.select(name)
     view_number = views.names.index(name)
-    shown = shown_markers(_table(model, alone) if table is None else table, name)
+    shown = shown_markers(marker_table(model, alone) if table is None else table, name)
     if shown.empty:
         raise InputError(f"No feature of view {name!r} marks a cluster.")
     rows = _shown_rows(model, views, alone.present[:, 0])
@@ -163,7 +163,7 @@ def heat_map(
     'stage'
     """
     views = fitted_views(model, X)
-    table = _table(model, views) if table is None else table
+    table = marker_table(model, views) if table is None else table
     rows = _shown_rows(model, views, np.ones(len(views), bool))
     panels = [] if covariates is None else _tracks(matched(covariates, views), rows)
     for view, shown in markers_by_view(model, table).items():
@@ -213,7 +213,7 @@ def heat_map_height(n_features: float) -> float:
     return 1.3 + n_features * (0.135 if n_features < 50 else 0.11)
 
 
-def _table(model: MultiViewClustering, views: Views) -> pd.DataFrame:
+def marker_table(model: MultiViewClustering, views: Views) -> pd.DataFrame:
     settings = dict(zip(model.view_names_, model._fitted_settings(), strict=True))
     kinds = {name: settings[name].kind for name in views.names}
     codes = {name: settings[name].missing_values for name in views.names}

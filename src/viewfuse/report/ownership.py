@@ -15,7 +15,10 @@ from viewfuse.persistence.atomic import Paths, check_folder, staged_folder
 SUMMARY = "summary.json"
 PREDICTION_FILES = ("labels.csv", SUMMARY)
 QUESTIONS = "questions.csv"  # which the user fills in
-GENERATED_FILES = ("labels.csv", "markers.csv", SUMMARY, "model.npz", "report.html")
+REPORT = "report.html"
+EXPLORER = "explore.html"
+FIRST_RELEASE_FILES = ("labels.csv", "markers.csv", SUMMARY, "model.npz", REPORT)
+GENERATED_FILES = (*FIRST_RELEASE_FILES, EXPLORER)
 RESULT_FILES = (*GENERATED_FILES, QUESTIONS)
 ANNOTATED_FILES = ("annotated.h5ad", "annotated.h5mu")
 BENCHMARK_FILES = ("runs.csv", "benchmark.csv", "benchmark.md", "benchmark.tex")
@@ -23,8 +26,10 @@ FIGURE_FILE = re.compile(r"figure-[\w-]+\.(pdf|svg)")
 COMPARISON_FILES = ("comparison.csv", "comparison_labels.csv")
 
 
-def result_files(has_report: bool) -> list[str]:
-    return [name for name in RESULT_FILES if has_report or name != "report.html"]
+def result_files(has_report: bool, has_explorer: bool = True) -> list[str]:
+    """Without the report there is no page at all."""
+    is_wanted = {REPORT: has_report, EXPLORER: has_report and has_explorer}
+    return [name for name in RESULT_FILES if is_wanted.get(name, True)]
 
 
 def check_output(
@@ -83,7 +88,7 @@ def earlier_files(folder: Path, names: Collection[str]) -> list[str]:
         return []
     if "files" not in summary:  # the first release kept no record, and always wrote the same files
         is_fit = "title" in summary
-        written = GENERATED_FILES if is_fit else PREDICTION_FILES
+        written = FIRST_RELEASE_FILES if is_fit else PREDICTION_FILES
         return [name for name in written if name in names]
     own = (*RESULT_FILES, *ANNOTATED_FILES)
     recorded = [name for name in summary["files"] if name in own or FIGURE_FILE.fullmatch(name)]

@@ -11,6 +11,7 @@ from viewfuse.explanation.profiles import Profile
 from viewfuse.report import wording
 from viewfuse.report.findings import Findings
 from viewfuse.report.lineage import first_appearances, lineage
+from viewfuse.report.sample_map import MAP_ROWS
 from viewfuse.report.templates import render_template
 
 # These bound the length of the page.
@@ -21,7 +22,6 @@ LISTED_SAMPLES = 8
 def render(findings: Findings, summary: wording.Summary) -> str:
     # Matplotlib takes long to load, and a run without a report never needs it.
     from viewfuse.report.figures import draw_figures
-    from viewfuse.report.samples import MAP_ROWS
     from viewfuse.report.style import cluster_hex
 
     heaviest = findings.by_view["weight"].sort_values(ascending=False, kind="stable").index
@@ -41,7 +41,6 @@ def render(findings: Findings, summary: wording.Summary) -> str:
         highlights={own.cluster: _highlights(own) for own in findings.profiles},
         branches=branches,
         first_appearances=set(first_appearances(branches).values()),
-        chosen_correction=getattr(findings.model, "correction_", None),
         pictures=pictures,
         marker_views=[n for n in findings.views.names if n in heaviest[:MAX_MARKER_COLUMNS]],
         map_is_sampled=len(findings.views) > MAP_ROWS,

@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from viewfuse._runtime.types import Array
+from viewfuse.data import Views
 from viewfuse.explanation.descriptions import describe_samples
 from viewfuse.io.annotations import sample_names
+from viewfuse.methods.base import MultiViewClustering
 from viewfuse.report.findings import Findings, with_names
 
 # These keep the sheet short.
@@ -13,12 +16,16 @@ MAX_FIRST = 60  # unless there are more clusters
 MIN_LATER = 10
 
 
-def question_sheet(findings: Findings) -> pd.DataFrame:
-    model, views = findings.model, findings.views
+def question_rows(model: MultiViewClustering, views: Views) -> Array:
+    """In order of cluster."""
     k = model.n_clusters_
     count = max(k, MIN_LATER if model.answered_.any() else min(FIRST_PER_CLUSTER * k, MAX_FIRST))
     rows = model.ask(views, count)
-    rows = rows[np.argsort(model.labels_[rows], kind="stable")]
+    return rows[np.argsort(model.labels_[rows], kind="stable")]
+
+
+def question_sheet(findings: Findings, rows: Array) -> pd.DataFrame:
+    model, views = findings.model, findings.views
     clusters = model.labels_[rows]
     summaries = {profile.cluster: profile.summary for profile in findings.profiles}
     columns = {

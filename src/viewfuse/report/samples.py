@@ -9,17 +9,15 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.metrics import silhouette_samples
 
-from viewfuse._runtime.rows import take_rows
 from viewfuse._runtime.types import Array, as_dense
-from viewfuse.data import Views
 from viewfuse.data.labels import numbered
-from viewfuse.data.sampling import stratified_rows
 from viewfuse.errors import InputError
 from viewfuse.graph.affinity import adaptive_graph
 from viewfuse.graph.neighbours import neighbours
 from viewfuse.methods.base import MultiViewClustering
 from viewfuse.methods.fitted import check_has_labels
 from viewfuse.report.naming import name_strip, short_names
+from viewfuse.report.sample_map import MAP_ROWS, drawn, sample_map
 from viewfuse.report.style import (
     BESIDE,
     INK,
@@ -33,7 +31,6 @@ from viewfuse.report.style import (
 from viewfuse.report.tsne import map_points
 
 # These bound the time to draw a plot, and the size of its file.
-MAP_ROWS = 4000
 GRAPH_ROWS = 3000
 SILHOUETTE_ROWS = 2000
 GRAPH_PIXELS = 250
@@ -91,8 +88,11 @@ def embedding(
             f"points has shape {np.shape(points)}. Give one row for each of the {n} samples."
         )
     ax = axes(ax, 5.6, 5.0)
-    rows, embedded = _drawn(model, MAP_ROWS)
-    positions = map_points(embedded if points is None else np.asarray(points, np.float32)[rows])
+    if points is None:
+        rows, _, positions = sample_map(model)
+    else:
+        rows, _ = drawn(model, MAP_ROWS)
+        positions = map_points(np.asarray(points, np.float32)[rows])
     labels = model.labels_[rows]
     size = float(np.clip(16_000 / len(rows), 5, 36))
     dots: dict[str, Any] = {"s": size, "linewidths": 0, "rasterized": len(rows) > 500}
@@ -138,7 +138,7 @@ def consensus_graph(model: MultiViewClustering, *, ax: Axes | None = None) -> Ax
         graph = model.graph_
         labels = model.labels_[model.sample_indices_]
     else:
-        rows, embedded = _drawn(model, GRAPH_ROWS)
+        rows, embedded = drawn(model, GRAPH_ROWS)
         graph = adaptive_graph(*neighbours(embedded, GRAPH_NEIGHBOURS + 1))
         labels = model.labels_[rows]
     n = len(labels)
@@ -182,7 +182,7 @@ def silhouettes(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     'silhouette width'
     """
     check_has_labels(model)
-    rows, embedded = _drawn(model, SILHOUETTE_ROWS)
+    rows, embedded = drawn(model, SILHOUETTE_ROWS)
     labels = model.labels_[rows]
     has_widths = 1 < len(np.unique(labels)) < len(labels)
     widths = silhouette_samples(embedded, labels) if has_widths else np.zeros(len(labels))
@@ -199,13 +199,6 @@ def silhouettes(model: MultiViewClustering, *, ax: Axes | None = None) -> Axes:
     cluster_strip(ax, labels, len(labels), 0.025, lines=False)
     name_strip(ax, model)
     return ax
-
-
-def _drawn(model: MultiViewClustering, size: int) -> tuple[Array, Array]:
-    """About `size` rows of all clusters, and their embedding, which may not be in memory."""
-    results = np.nan_to_num(np.column_stack([model.confidence_, model.disagreement_]))
-    rows = stratified_rows(Views([results]), model.labels_, size)
-    return rows, take_rows(model.embedding_, rows)
 
 
 def _scatter_categories(ax: Axes, positions: Array, values: Array, dots: dict[str, Any]) -> None:

@@ -45,6 +45,7 @@ def full_summary(findings: Findings, title: str | None = None) -> dict[str, Any]
             "n_batches": len(check.after),
             "before": check.link_before,
             "after": check.link_after,
+            **_correction(model),
         },
         "smoothing": None
         if not len(model.graph_weights_)
@@ -82,6 +83,13 @@ def full_summary(findings: Findings, title: str | None = None) -> dict[str, Any]
         "comparison": None if comparison is None else comparison.table.reset_index(),
     }
     return basic_summary(model, findings.views, clusters, findings.scores) | dict(_plain(more))
+
+
+def _correction(model: MultiViewClustering) -> dict[str, Any]:
+    """A model from a file does not know how its correction was chosen."""
+    if (chosen := getattr(model, "correction_", None)) is None:
+        return {"correction": None, "merits": None, "retained": None}
+    return {"correction": chosen.name, "merits": chosen.merits, "retained": chosen.retained}
 
 
 def _suspects(model: MultiViewClustering, views: Views) -> list[dict[str, Any]]:

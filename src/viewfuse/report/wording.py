@@ -49,7 +49,7 @@ def n_answers(summary: Summary) -> int:
 def lacks_structure(summary: Summary) -> bool:
     if n_answers(summary):  # the groups are then the user's
         return False
-    return summary.get("has_structure") is False
+    return summary.get("has_structure") is False and summary["n_clusters"] > 1
 
 
 def headline(summary: Summary) -> str:
@@ -101,10 +101,11 @@ def context(summary: Summary) -> list[str]:
     found = []
     if batches := summary["batches"]:
         before, after = (f"{batches[when] or 0:.2f}" for when in ("before", "after"))
-        found.append(
-            f"The link between the {batches['n_batches']} batches and the clusters (Cramér's V) "
-            f"is {before} without correction and {after} with it."
-        )
+        link = f"The link between the {batches['n_batches']} batches and the clusters (Cramér's V)"
+        if batches["correction"] == "none":
+            found.append(f"{link} is {after}.")
+        else:
+            found.append(f"{link} is {before} without correction and {after} with it.")
     if (smoothing := summary["smoothing"]) and smoothing["n_steps"]:
         weights = [f"{name} ({weight:.2f})" for name, weight in smoothing["weights"].items()]
         found.append(

@@ -1,6 +1,5 @@
 """Where the samples are drawn: on the tissue, on the user's own maps, and on our t-SNE."""
 
-import re
 from collections.abc import Mapping
 from math import isnan
 from os import PathLike
@@ -20,7 +19,6 @@ from viewfuse.methods.base import MultiViewClustering
 from viewfuse.report.sample_map import sample_map
 
 GRID = 10_000  # positions are whole numbers up to this, which is finer than any screen
-_TISSUE = re.compile("spatial", re.IGNORECASE)
 
 
 def own_maps(given: Any, views: Views) -> dict[str, Array]:
@@ -44,20 +42,30 @@ def all_maps(
 ) -> list[dict[str, Any]]:
     """The page opens with the first."""
     _, sections = batch_codes(shown.batch, shown.ids, len(shown))
-    maps = []
+    complete, partial = [], []
     if shown.coordinates is not None:
-        maps.append(_map("Tissue", side_by_side(shown.coordinates, sections), is_tissue=True))
-    for name in sorted(
-        own, key=lambda name: (not _TISSUE.search(name), "umap" not in name.lower())
-    ):
-        points = np.where(np.isfinite(own[name][rows]), own[name][rows], np.nan)
-        is_tissue = bool(_TISSUE.search(name))
-        if np.isnan(points).any(axis=1).all() or (is_tissue and shown.coordinates is not None):
+        complete.append(_map("Tissue", side_by_side(shown.coordinates, sections), is_tissue=True))
+    for name in sorted(own, key=_precedence):
+        points, is_tissue = own[name][rows], _is_tissue(name)
+        is_placed = np.asarray(np.isfinite(points).all(axis=1))
+        if not is_placed.any() or (is_tissue and shown.coordinates is not None):
             continue
-        if is_tissue and not np.isnan(points).any():
-            points = side_by_side(points, sections)
-        maps.append(_map(name, points, is_tissue))
-    return [*maps, _map("t-SNE", sample_map(model).place(rows, embedded), is_tissue=False)]
+        if is_placed.all():
+            points = side_by_side(points, sections) if is_tissue else points
+            complete.append(_map(name, points, is_tissue))
+        else:
+            points = np.where(is_placed[:, None], points, np.nan)
+            partial.append(_map(f"{name} (not all samples)", points, is_tissue))
+    ours = _map("t-SNE", sample_map(model).place(rows, embedded), is_tissue=False)
+    return [*complete, ours, *partial]
+
+
+def _is_tissue(name: str) -> bool:
+    return "spatial" in name.lower()
+
+
+def _precedence(name: str) -> tuple[bool, bool]:
+    return not _is_tissue(name), "umap" not in name.lower()
 
 
 def _checked(name: Any, points: Any, views: Views) -> Array:

@@ -6,12 +6,9 @@ from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
-from plotly.offline import get_plotlyjs
-
 from viewfuse._runtime.types import Array
+from viewfuse.progress import log
 from viewfuse.report import wording
-from viewfuse.report.explore.content import content
-from viewfuse.report.explore.features import feature_content
 from viewfuse.report.findings import Findings
 from viewfuse.report.templates import render_template
 
@@ -22,6 +19,13 @@ def render_explorer(
     findings: Findings, summary: wording.Summary, questions: Array, maps: Mapping[str, Array]
 ) -> str:
     """`questions` are rows to ask about, and `maps` the user's own positions of all samples."""
+    # These take long to load, and a run without the page never needs them.
+    from plotly.offline import get_plotlyjs
+
+    from viewfuse.report.explore.content import content
+    from viewfuse.report.explore.features import feature_content
+
+    log.info("Making the page to explore")
     library = get_plotlyjs()
     shown, described = content(findings, questions, maps)
     data = _json(described)
@@ -34,6 +38,7 @@ def render_explorer(
         n_samples=len(findings.views),
         n_shown=len(shown),
         is_sampled=len(shown) < findings.views.present.any(axis=1).sum(),
+        has_record=summary.get("source") is not None,
         library=library,
         modules=_json({"imports": _modules()}),
         data=data,

@@ -9,6 +9,11 @@ const firstMembers = data.clusters.map((own, cluster) => {
   return level.ofSample.indexOf(cluster);
 });
 
+const NO_NAME = new RegExp(`^(?:${data.noName})$`, "i");
+
+/** What the teaching command reads: it skips words such as "unknown". */
+export const asName = (text = "") => NO_NAME.test(text.trim()) ? "" : text.trim();
+
 /** As typed, by cluster and by sample. */
 export let typed = load();
 export let isKept = true;
@@ -38,7 +43,7 @@ export function setName(kind, chosen, name) {
 
 /** The name typed for the finest of a sample's clusters at these levels, or "". */
 function finestName(sample, levels) {
-  const names = levels.map((level) => typed.clusters[level.ofSample[sample]]?.trim());
+  const names = levels.map((level) => asName(typed.clusters[level.ofSample[sample]]));
   return names.findLast(Boolean) ?? "";
 }
 
@@ -60,7 +65,7 @@ export function answerRows() {
   ]);
   const ofSamples = samples.map((sample) => {
     const parts = finer.filter((level) => isPart(level, sample));
-    return [data.ids[sample], "", typed.samples[sample]?.trim() || finestName(sample, parts)];
+    return [data.ids[sample], "", asName(typed.samples[sample]) || finestName(sample, parts)];
   });
   return [...ofClusters, ...ofSamples].filter(([, , name]) => name);
 }

@@ -3,16 +3,23 @@
 import { data } from "data.js";
 import { button, byId, element, help, key } from "dom.js";
 import { change, chooseCluster, state, watch } from "state.js";
-import { clusterName } from "answers.js";
+import { asName, clusterName, typed } from "answers.js";
 import { nameField } from "naming.js";
+
+/** A part that has only the name of its whole must still be told from its siblings. */
+function shownName(cluster) {
+  const { label, level } = data.clusters[cluster];
+  const name = clusterName(cluster);
+  const isInherited = level > data.k && !asName(typed.clusters[cluster]);
+  return name && isInherited ? `${name} (${label})` : name || label;
+}
 
 /** For each cluster of the level: its name, its colour, and all clusters that have that name. */
 export function appearances() {
-  const name = (cluster) => clusterName(cluster) || data.clusters[cluster].label;
-  const groups = Map.groupBy(state.level.clusters, name);
+  const groups = Map.groupBy(state.level.clusters, shownName);
   return new Map(state.level.clusters.map((cluster) => {
-    const merged = groups.get(name(cluster));
-    return [cluster, { name: name(cluster), colour: data.clusters[merged[0]].colour, merged }];
+    const merged = groups.get(shownName(cluster));
+    return [cluster, { name: shownName(cluster), colour: data.clusters[merged[0]].colour, merged }];
   }));
 }
 

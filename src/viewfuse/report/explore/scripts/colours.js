@@ -5,8 +5,8 @@ import { byId, element, help, key } from "dom.js";
 import { change, state, watch } from "state.js";
 import { appearances } from "clusters.js";
 
-// Viridis, reversed so that high values stand out on white. It suits all kinds of colour vision.
-const RAMP = ["#fde725", "#7ad151", "#22a884", "#2a788e", "#414487", "#440154"];
+// ColorBrewer's YlGnBu. It darkens steadily, and so suits all kinds of colour vision.
+const RAMP = ["#e3ebb0", "#7fcdbb", "#41b6c4", "#1d91c0", "#253494", "#081d58"];
 const SHADES = Array.from({ length: MISSING }, (_, code) => blend(code / (MISSING - 1)));
 
 function blend(share) {

@@ -75,7 +75,11 @@ function selectionPanel(chosen) {
   const counts = [...groups].sort((a, b) => b[1].length - a[1].length).slice(0, 6);
   return [
     element("h2", {}, counted(chosen.length, "sample")),
-    help(counts.map(([name, own]) => `${own.length} in ${name ?? "no cluster"}`).join(", ")),
+    help(
+      counts.map(([name, own]) =>
+        `${own.length.toLocaleString("en")} in ${name ? `cluster ${name}` : "none"}`
+      ).join(", "),
+    ),
     nameField("samples", chosen, "Name of the chosen samples"),
     list(chosen.slice(0, 3).map(sampleButton)),
   ];
@@ -106,11 +110,12 @@ watch(["cluster", "samples"], () => {
 });
 
 watch(["answers"], () => {
+  const named = Object.keys(typed.samples).map(Number);
   // Answers to questions stand in their own list, which must not move while one is typed.
-  const named = Object.keys(typed.samples).map(Number).filter((at) => !data.questions.includes(at));
-  const groups = Map.groupBy(named, (sample) => typed.samples[sample].trim());
-  byId("named").hidden = !groups.size;
-  byId("named-list").replaceChildren(...[...groups].map(namedGroup));
+  const groups = [...Map.groupBy(named, (sample) => typed.samples[sample].trim())]
+    .filter(([, own]) => own.some((sample) => !data.questions.includes(sample)));
+  byId("named").hidden = !groups.length;
+  byId("named-list").replaceChildren(...groups.map(namedGroup));
 });
 
 byId("questions").hidden = !data.questions.length;

@@ -3,7 +3,7 @@
 import { data } from "data.js";
 import { byId, counted, element } from "dom.js";
 import { watch } from "state.js";
-import { answerRows, isKept } from "answers.js";
+import { answerRows, asName, isKept, typed } from "answers.js";
 
 // As `escape_cell` in viewfuse/io/tables/cells.py, which the reader undoes.
 const FORMULA = /^(?:[\t\r]|\s*[=+\-@].)/s;
@@ -37,7 +37,8 @@ function command() {
     if (/^[\w./:-]+$/.test(word)) return word;
     return isWindows ? `"${word}"` : `'${word.replaceAll("'", "'\\''")}'`;
   };
-  return `viewfuse teach ${quoted(folder)} ${fileName()} -o ${quoted(`${folder}-taught`)}`;
+  const { input } = byId("command").dataset; // a result from Python has no record of its files
+  return `viewfuse teach ${quoted(folder)} ${fileName()}${input} -o ${quoted(`${folder}-taught`)}`;
 }
 
 byId("download").onclick = () => {
@@ -57,6 +58,9 @@ watch(["answers"], () => {
   byId("progress").textContent = rows.length
     ? `${named} named, ${kept}. Download the sheet.`
     : "Name some clusters or samples, and download the sheet.";
+  const texts = Object.values(typed).flatMap(Object.values);
+  const skipped = texts.find((text) => text.trim() && !asName(text));
+  if (skipped) byId("progress").prepend(element("b", {}, `“${skipped}” counts as no name. `));
   byId("download").disabled = !rows.length;
   byId("command").textContent = command();
 });
