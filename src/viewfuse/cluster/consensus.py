@@ -25,7 +25,7 @@ def consensus(clusterings: Sequence[Array], weights: Array, k: int) -> Array:
             entries = np.sqrt(weight / np.bincount(labels)[labels], dtype=np.float32)
             columns.append(sparse.csr_array((entries, (np.arange(len(labels)), labels))))
     if len(columns) == 1:
-        return clusterings[weights.argmax()]
+        return clusterings[int(weights.argmax())]
     indicators = sparse.hstack(columns, format="csr")
     overlaps = sparse.csr_array(indicators.T @ indicators)
     rng = np.random.default_rng(0)

@@ -48,7 +48,7 @@ def has_structure(
     def z_score(k: int, found: float, references: list[Array]) -> float:
         by_chance = in_parallel(partial(_tightness, k, l2_epsilon), [*references, *unlinked])
         of_unimodal = by_chance[: len(references)]
-        to_beat = max([np.mean(of_unimodal), *by_chance[len(references) :]])
+        to_beat = max([float(np.mean(of_unimodal)), *by_chance[len(references) :]])
         deviation = np.hypot(np.std(of_unimodal, ddof=1), MISFIT * to_beat)
         return float((found - to_beat) / (deviation + TINY))
 

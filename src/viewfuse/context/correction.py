@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -99,7 +100,7 @@ def correct(
     joined = stages[-1].outputs
     for view, name in enumerate(names):
         stages.append(stage(SelectColumns(np.flatnonzero(column_views == view)), joined, name))
-    values = dict(zip(components.names, components.tables, strict=True))
+    values: dict[str, Any] = dict(zip(components.names, components.tables, strict=True))
     values |= {"present": components.present, "batch": batch, "covariates": design}
     tables = list(run_from(Pipeline(stages), values, names).values())
     return components.changed(tables, names, stages, *terms), correction

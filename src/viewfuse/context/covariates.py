@@ -33,7 +33,7 @@ class RegressCovariates(PortableStep):
 
     def design(self, views: Views) -> Array:
         """The standardised design of any samples."""
-        given = {} if views.adjust_for is None else views.adjust_for
+        given = views.adjust_for or {}
         columns = {plain_spelling(name): name for name in given}
         if len(given.keys()) == len(self.names) == 1 and "covariate 1" in (*given, *self.names):
             columns = {plain_spelling(self.names[0]): next(iter(given))}
@@ -49,7 +49,7 @@ class RegressCovariates(PortableStep):
 
 def fit_design(views: Views, rows: Array) -> RegressCovariates:
     """The step without its coefficients, from the covariates of these rows."""
-    given = views.adjust_for
+    given = views.adjust_for or {}
     names = tuple(given)
     levels = tuple(_levels(given[name]) for name in names)
     if MIN_ROWS_PER_TERM * sum(max(len(own) - 1, 1) for own in levels) > len(rows):

@@ -67,7 +67,7 @@ def as_covariates(covariates: Any, n_samples: int, ids: Array | None) -> dict[st
         frame = frame.loc[ids]
     if len(frame) != n_samples:
         raise InputError(f"`adjust_for` has {len(frame)} rows. {remedy}")
-    columns = {}
+    columns: dict[str, Array] = {}
     for place, (name, cells) in enumerate(frame.items(), start=1):
         name = f"covariate {place}" if only_counts(frame.columns) else str(name)
         if cells.dtype.kind not in "iufb":
