@@ -48,6 +48,8 @@ class MVDALENMF(MultiViewClustering):
     Each view is factorised through several layers, X ~ H_m W_m' ... W_1', and encoded back,
     H_m ~ X W_1 ... W_m. The top layers are tied to a consensus H*, which is clustered.
 
+    Every round passes over all rows, so `max_samples` is 32,768 unless it is set.
+
     Parameters
     ----------
     {n_clusters}
@@ -60,7 +62,7 @@ class MVDALENMF(MultiViewClustering):
     repulsion : bool, default True
         False is "w/o L_R".
     weighting : {"agreement", "equal", "paper"}, default "agreement"
-        "agreement" measures each view's pre-trained encoding against those of the other views.
+        "agreement" takes the view weights of `ViewFuse`.
         "equal" is "w/o L_alpha". "paper" is Eq. 30, which collapses onto one view.
     gamma : float, default 2
         Above 1. A view's pull on the consensus is its weight to this power.
@@ -117,6 +119,7 @@ class MVDALENMF(MultiViewClustering):
     assign_labels: str = "kmeans"
     pretrain_iter: int = 300
     max_iter: int = 50
+    max_samples: int = 32_768
 
     method_name: ClassVar[str] = "mvdale-nmf"
     algorithm: ClassVar[str] = (
