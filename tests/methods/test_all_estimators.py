@@ -155,10 +155,15 @@ def test_each_scaling_of_a_view_runs_once_in_a_fit_and_in_a_prediction(estimator
 
 
 def test_scores_compare_across_methods(model):
-    expected = vf.ViewFuse(4).fit(VIEWS).judge(VIEWS, VIEWS.truth)
+    default = vf.ViewFuse(4).fit(VIEWS)
+    expected = default.judge(VIEWS, VIEWS.truth)
     assert model.judge(VIEWS, VIEWS.truth) == pytest.approx(expected, abs=1e-3)
     assert model.judge(VIEWS, VIEWS.truth[::-1]) < expected - 0.3
-    assert model.score(VIEWS.select("view2")) > expected - 0.1
+    # A few stray labels lower the index by half, so index and labels are checked apart.
+    alone = VIEWS.select("view2")
+    labels = model.predict(alone)
+    assert agreement(VIEWS.truth, labels) > 0.95
+    assert model.score(alone) == pytest.approx(default.judge(alone, labels), abs=1e-3)
 
 
 def test_swapped_rows_disagree(estimator):
