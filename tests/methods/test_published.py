@@ -157,6 +157,13 @@ def test_lre_discounts_noise_views_but_not_narrow_ones(shared, name):
     assert weights[:-2].min() > 0.5 / len(views.names)
 
 
+def test_a_noise_view_does_not_take_up_the_layers_of_mvdale(shared):
+    views, truth = load(shared / "data", "BBCSport", seed=0)
+    noise = np.random.default_rng(0).normal(size=(len(truth), 500))
+    labels = vf.MVDALENMF(5).fit_predict([*views.tables, noise])
+    assert vf.metrics.score(truth, labels)["accuracy"] >= 0.92
+
+
 def test_mvcge_predicts_its_own_one_step_labels(shared):
     views, _ = load(shared / "data", "MSRC-v5", seed=0)
     model = vf.MVCGE(7).fit(views)

@@ -33,6 +33,8 @@ from viewfuse.preprocess.imputation import WeightedMean
 from viewfuse.preprocess.recipes import NON_NEGATIVE
 from viewfuse.preprocess.steps import Linear, NormaliseRows
 
+FULL_SHARE = 0.5  # tuned: of an equal weight; from here on a view counts in full in pre-training
+
 
 class _ViewInput(NamedTuple):
     table: Table
@@ -157,7 +159,7 @@ class MVDALENMF(MultiViewClustering):
             t if g is None else np.ascontiguousarray(t @ g)
             for t, g in zip(tables, groupings, strict=True)
         ]
-        factors = self._pretrain(merged, reduced.seed)
+        factors = self._pretrain(merged, reduced.joint.weights, reduced.seed)
         graphs = self._graphs(tables, factors)
         inputs = list(map(_ViewInput, tables, merged, groupings))
         consensus, alpha, objective = self._fine_tune(
@@ -189,12 +191,14 @@ class MVDALENMF(MultiViewClustering):
         ]
         return Learned(labels, stages, alpha, scaled)
 
-    def _pretrain(self, tables: Sequence[Table], seed: int) -> list[Factors]:
+    def _pretrain(self, tables: Sequence[Table], weights: Array, seed: int) -> list[Factors]:
         def run(group: Sequence[Table]) -> list[Factors]:
             rng = np.random.default_rng(seed)
             return pretrain(group, self.layers, self.pretrain_iter, self.init, rng)
 
         if self.pretraining == "joint":
+            if self.weighting == "agreement":
+                tables = _muted(tables, weights)
             return run(tables)
         return in_parallel(lambda table: run([table])[0], tables)
 
@@ -241,6 +245,12 @@ class MVDALENMF(MultiViewClustering):
         if self.pretraining == "joint":  # every view has the same layers
             return [list(map(graph, factors[0][1]))] * len(tables)
         return [list(map(graph, layers)) for _, layers in factors]
+
+
+def _muted(tables: Sequence[Table], weights: Array) -> list[Table]:
+    """Scale down views of little weight, or their noise would take up the shared layers."""
+    factors = (len(tables) * weights / FULL_SHARE).tolist()
+    return [t * f if f < 1 else t for t, f in zip(tables, factors, strict=True)]
 
 
 def _map_shared(
