@@ -16,7 +16,7 @@ __all__ = ["contingency", "is_known", "score"]
 MEASURES = ("accuracy", "nmi", "ari", "rand", "purity", "f_score")
 MAX_TABLE_CELLS = 25_000_000  # bounds the memory of the contingency table
 # Words that say that there is no label. "None", "other" and "unclassified" may well be classes.
-_NO_LABEL = re.compile(
+NO_LABEL = re.compile(
     r"\[?(unknown|unk|unassigned|unlabell?ed|unannotated|missing|n/?a|nan|null|\?|'--|"
     r"|not[ _](available|applicable|assigned|evaluated|known|reported))\]?",
     re.IGNORECASE,
@@ -130,7 +130,7 @@ def is_known(truth: Array) -> Array:
     import pandas as pd
 
     places, labels = pd.factorize(truth.astype(object))
-    is_word_for_none = [isinstance(x, str) and bool(_NO_LABEL.fullmatch(x.strip())) for x in labels]
+    is_word_for_none = [isinstance(x, str) and bool(NO_LABEL.fullmatch(x.strip())) for x in labels]
     return np.asarray(~np.array([*is_word_for_none, True])[places])
 
 

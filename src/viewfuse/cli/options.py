@@ -130,7 +130,7 @@ class Reading:
         return given
 
     def paths(self) -> list[Path]:
-        from viewfuse.io.context import sources
+        from viewfuse.io.sample_metadata import sources
 
         named = [self.truth] if self.truth else []
         for given in (self.batch, self.adjust_for, self.coordinates, self.graphs):

@@ -15,9 +15,9 @@ from viewfuse._runtime.rows import take_rows
 from viewfuse._runtime.threads import in_parallel
 from viewfuse._runtime.types import Array, Table, as_sparse
 from viewfuse.data.checks import as_table, refuse_infinite, rows_with_values
-from viewfuse.data.context import as_batch, as_coordinates, as_covariates, as_graphs
 from viewfuse.data.hashing import hash_views
 from viewfuse.data.interchange import as_pandas, is_pandas_frame
+from viewfuse.data.metadata import as_batch, as_coordinates, as_covariates, as_graphs
 from viewfuse.data.sparsity import is_mostly_zero
 from viewfuse.data.survey import Survey, survey
 from viewfuse.errors import InputError

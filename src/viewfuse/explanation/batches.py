@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from viewfuse._runtime.types import Array
 from viewfuse.data import Views
-from viewfuse.data.context import batch_codes
+from viewfuse.data.metadata import batch_codes
 from viewfuse.data.sampling import random_rows
 from viewfuse.explanation.independence import cramers_v
 from viewfuse.methods.base import MultiViewClustering

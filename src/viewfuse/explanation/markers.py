@@ -11,8 +11,8 @@ from viewfuse._linalg.top_k import largest
 from viewfuse._runtime.threads import claim_cores
 from viewfuse._runtime.types import Array
 from viewfuse.data import Views, as_views
-from viewfuse.data.context import batch_codes
 from viewfuse.data.labels import numbered
+from viewfuse.data.metadata import batch_codes
 from viewfuse.errors import InputError
 from viewfuse.explanation.embeddings import embedding_columns
 from viewfuse.explanation.moments import Sums, cluster_sums

@@ -15,7 +15,7 @@ from viewfuse.context.correction import Correction, correct
 from viewfuse.context.covariates import fit_design
 from viewfuse.context.smoothing import smooth
 from viewfuse.data import Views
-from viewfuse.data.context import batch_codes
+from viewfuse.data.metadata import batch_codes
 from viewfuse.data.sampling import Sample
 from viewfuse.data.schema import Schema
 from viewfuse.fitting.demands import check_batches

@@ -20,10 +20,10 @@ from viewfuse.data.interchange import as_pandas, is_frame
 from viewfuse.data.join import Part, join, with_unique_names
 from viewfuse.errors import InputError, quoted
 from viewfuse.io import annotations
-from viewfuse.io.context import add_context, names_in_input
 from viewfuse.io.formats import read_file
 from viewfuse.io.limits import check_shape
 from viewfuse.io.request import Request, option, stem
+from viewfuse.io.sample_metadata import add_context, names_in_input
 from viewfuse.io.tables.alignment import with_numeric_ids, without_empty_rows
 from viewfuse.io.tables.frame import frame_sheet
 from viewfuse.io.tables.orientation import orient

@@ -10,7 +10,7 @@ import numpy as np
 
 from viewfuse._runtime.types import Array
 from viewfuse.data import Views
-from viewfuse.data.context import NO_BATCH, batch_codes
+from viewfuse.data.metadata import NO_BATCH, batch_codes
 from viewfuse.data.sampling import random_rows
 from viewfuse.data.schema import Alignment
 from viewfuse.errors import InputError, NewCohortWarning, quoted

@@ -8,7 +8,7 @@ import pandas as pd
 from viewfuse._runtime.types import Array
 from viewfuse.data import Views
 from viewfuse.data.columns.dates import Unit
-from viewfuse.data.context import batch_codes
+from viewfuse.data.metadata import batch_codes
 from viewfuse.explanation.own_units import written_apart
 from viewfuse.explanation.variables import is_continuous, level_name, with_missing
 from viewfuse.report.findings import Findings

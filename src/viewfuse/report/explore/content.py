@@ -12,7 +12,7 @@ from viewfuse._runtime.types import Array
 from viewfuse.data import Views
 from viewfuse.data.sampling import stratified_rows
 from viewfuse.explanation.profiles import Profile
-from viewfuse.metrics import _NO_LABEL
+from viewfuse.metrics import NO_LABEL
 from viewfuse.report.explore.colourings import colourings
 from viewfuse.report.explore.maps import all_maps
 from viewfuse.report.explore.telling import telling_lines
@@ -66,7 +66,7 @@ def content(
         "fingerprint": _fingerprint(ids, model.level_labels_[rows], model.names_),
         "nSamples": len(views),
         "k": model.n_clusters_,
-        "noName": _NO_LABEL.pattern,
+        "noName": NO_LABEL.pattern,
         "grey": FAINT,
         "hasIds": views.ids is not None,
         "ids": ids,

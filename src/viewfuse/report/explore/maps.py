@@ -11,7 +11,7 @@ import pandas as pd
 
 from viewfuse._runtime.types import Array
 from viewfuse.data import Views
-from viewfuse.data.context import batch_codes
+from viewfuse.data.metadata import batch_codes
 from viewfuse.errors import InputError
 from viewfuse.explanation.batches import side_by_side
 from viewfuse.io.singlecell.maps import stored_maps

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from viewfuse._runtime.types import Sparse
 from viewfuse.data import Views
-from viewfuse.data.context import as_batch, as_coordinates, as_covariates, as_graphs
+from viewfuse.data.metadata import as_batch, as_coordinates, as_covariates, as_graphs
 from viewfuse.errors import InputError, quoted
 from viewfuse.io import annotations
 from viewfuse.io.edges import read_edge_list

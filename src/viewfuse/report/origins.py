@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from viewfuse.data.context import batch_codes
+from viewfuse.data.metadata import batch_codes
 from viewfuse.data.sampling import stratified_rows
 from viewfuse.errors import InputError
 from viewfuse.explanation.batches import side_by_side

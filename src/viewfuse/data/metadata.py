@@ -74,7 +74,7 @@ def as_covariates(covariates: Any, n_samples: int, ids: Array | None) -> dict[st
             levels = pd.Series(as_levels(cells), dtype=object)
             numbers = pd.to_numeric(levels, errors="coerce")
             if cells.dtype == "category" or (numbers.isna() != levels.isna()).any():
-                columns[name] = np.where(levels.isna(), None, levels)
+                columns[name] = levels.where(levels.notna(), None).to_numpy()
                 continue
             cells = numbers
         columns[name] = cells.to_numpy(float, na_value=np.nan)
