@@ -175,3 +175,11 @@ def test_a_rare_group_that_the_training_rows_missed_has_the_highest_novelty():
     table = 2 * rng.normal(size=(5, 40))[truth] + rng.normal(size=(20_000, 40))
     model = vf.ViewFuse(4, max_samples=500).fit(table)
     assert set(np.argsort(-model.novelty_)[:15]) == set(range(15))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_clusters_without_links_merge_with_their_nearest(seed):
+    types = np.arange(240) % 6
+    centres = np.hstack([12 * np.eye(3).repeat(2, axis=0), 4 * np.eye(6)]).repeat(2, axis=1)
+    table = np.random.default_rng(seed).normal(centres[types], 0.6)
+    assert vf.metrics.score(types // 2, vf.ViewFuse(6).fit([table]).labels_at(3))["ari"] == 1

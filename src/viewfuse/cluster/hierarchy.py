@@ -16,7 +16,7 @@ from viewfuse.cluster.kmeans import group_means
 from viewfuse.pipeline import PortableStep
 
 N_LEAVES = 500  # bounds the merging, which is quadratic in the leaves
-DISTANCE_SHARE = 1e-4  # of a link by chance: distance decides only where the graph is silent
+DISTANCE_SHARE = 1  # of a link by chance, times the closeness. So stray links do not decide.
 FORBIDDEN = -1e12  # outweighs any sum of links
 
 
@@ -59,9 +59,18 @@ class Hierarchy(PortableStep):
 
 
 def fit_hierarchy(
-    points: Array, graph: Sparse, labels: Array, cluster_centres: Array, finest: int
+    points: Array,
+    graph: Sparse,
+    labels: Array,
+    cluster_centres: Array,
+    finest: int,
+    scores: Array | None = None,
 ) -> Hierarchy:
-    """Merge leaves within their clusters, and then the clusters, as graph agglomeration does."""
+    """Merge leaves within their clusters, and then the clusters, as graph agglomeration does.
+
+    Groups without links merge by their distance: in `scores` if given, since an embedding that is
+    whitened sets all clusters equally far apart.
+    """
     k = len(cluster_centres)
     leaves, centres, clusters = _leaves(points, graph, labels, cluster_centres)
     n_leaves = len(centres)
@@ -69,7 +78,8 @@ def fit_hierarchy(
     members = sparse.csr_array(entries, shape=(n_leaves, len(leaves)))
     sizes = np.bincount(leaves, minlength=n_leaves).clip(1).astype(float)
     links = (members @ graph @ members.T).toarray()
-    links += DISTANCE_SHARE * np.outer(sizes, sizes) / len(leaves) * _closeness(centres)
+    places = centres if scores is None else members @ scores / sizes[:, None]
+    links += DISTANCE_SHARE * np.outer(sizes, sizes) / len(leaves) * _closeness(places)
 
     within = np.where(clusters[:, None] == clusters, links, FORBIDDEN)
     fine = merge_order(within, sizes.copy(), n_leaves - k)

@@ -148,7 +148,8 @@ def _hierarchy(reduced: Reduced, learned: Learned, points: Array, k: int) -> Hie
     if graph is None:
         graph = reduced.embed(k, TREE_ROWS, ["shared"])["shared"].graph
     centres = group_means(points, learned.labels, k)
-    return fit_hierarchy(points[rows], graph, learned.labels[rows], centres, k)
+    scores = reduced.joint.scores[rows]
+    return fit_hierarchy(points[rows], graph, learned.labels[rows], centres, k, scores)
 
 
 def _results(model: Model, reduced: Reduced, values: Results) -> Results:
