@@ -80,10 +80,10 @@ def test_the_indicators_of_one_category_do_not_support_each_other(rng):
 def test_one_category_makes_no_islands_but_several_that_agree_make_clusters(rng):
     truth = rng.integers(2, size=800)
     answers = rng.random((800, 7)) < np.where(truth[:, None], 0.85, 0.15)
-    for seed in range(3):
-        model = vf.ViewFuse(random_state=seed).fit([answers])
-        assert model.n_clusters_ <= 3
-        assert vf.metrics.score(truth, model.labels_)["ari"] > 0.65
+    models = [vf.ViewFuse(random_state=seed).fit([answers]) for seed in range(5)]
+    assert max(model.n_clusters_ for model in models) <= 3
+    # The median, since the blur is random, and one seed in eight makes a third cluster.
+    assert np.median([vf.metrics.score(truth, model.labels_)["ari"] for model in models]) > 0.75
 
 
 def test_totals_are_removed_from_counts_and_kept_in_concentrations(rng):

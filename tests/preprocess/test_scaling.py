@@ -8,8 +8,6 @@ from sklearn.decomposition import PCA
 import viewfuse as vf
 from viewfuse import InputError
 from viewfuse.methods import SNF, CoRegSpectral, MultiNMF
-from viewfuse.methods.lre import estimator as lre
-from viewfuse.methods.mvcge import estimator as mvcge
 from viewfuse.pipeline import apply
 from viewfuse.preprocess.imputation import ImputeByRegression
 from viewfuse.preprocess.kinds import ViewSpec, spec_of
@@ -32,7 +30,7 @@ EXAMPLES = {
     "reduced": PCA(10).fit_transform(CORRELATED),
 }
 COUNTS = ("sparse counts", "abundances", "compositions")
-PRESETS = [STANDARD, NON_NEGATIVE, lre.PRESET, mvcge.PRESET]
+PRESETS = [STANDARD, NON_NEGATIVE]
 PRESETS += [baseline.presets["paper"] for baseline in (SNF, CoRegSpectral, MultiNMF)]
 
 

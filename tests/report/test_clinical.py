@@ -39,11 +39,11 @@ def test_the_methods_name_the_tests_that_ran_and_no_other(model, table, ran):
     assert {test for test in tests if test in text} == ran
 
 
-def test_the_methods_claim_no_test_of_structure_and_admit_its_absence():
+def test_the_methods_name_the_test_of_structure_and_give_its_verdict():
     model = vf.ViewFuse().fit(VIEWS)
     for has_structure in True, False:
         model.k_choice_ = replace(model.k_choice_, has_structure=has_structure)
-        assert "Monte Carlo" not in vf.methods_text(model)
+        assert "Monte Carlo" in vf.methods_text(model)
         assert ("no evidence of distinct groups" in vf.methods_text(model)) != has_structure
 
 

@@ -153,7 +153,7 @@ def test_the_methods_paragraph_follows_the_model(tmp_path):
     text = vf.methods_text(vf.ViewFuse(random_state=7).fit(views))
     for part in (
         "genes (50 features, read as",
-        "2 batches",
+        "contrasts within the batches",
         "spatial neighbours",
         "was chosen",
         "seed was 7",

@@ -38,7 +38,7 @@ class Assignment(NamedTuple):
         Higher is stranger. A typical fitted sample has about 0. Both are None if the model was
         saved without the means to judge them.
     names : (n_samples,) array of str
-        The name of each sample's cluster. None where the label is -1.
+        The name of each sample's cluster. None where the label is -1, or "" if lazy.
     probabilities : (n_samples, n_clusters) array, or None
         Calibrated, and 0 where the label is -1. Only a taught model has them.
     """
