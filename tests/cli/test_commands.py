@@ -228,7 +228,8 @@ def test_each_guess_about_the_data_is_told_and_can_be_overridden(run):
 
 
 def test_batches_coordinates_and_graphs_reach_the_fit_and_the_prediction(run):
-    tissue = vf.datasets.make_tissue(600, 3)
+    # Among 50 features these layers are too faint to decide for a correction: a documented limit.
+    tissue = vf.datasets.make_tissue(600, 3, n_features=15)
     section = np.arange(600) % 2
     ids = pd.Index([f"c{row}" for row in range(600)], name="cell")
     cells = pd.DataFrame(tissue.tables[0] + 2 * section[:, None], ids).add_prefix("gene")

@@ -1,6 +1,5 @@
 """What the findings and the methods paragraph say about covariates and survival."""
 
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -42,7 +41,7 @@ def test_the_methods_name_the_tests_that_ran_and_no_other(model, table, ran):
 def test_the_methods_name_the_test_of_structure_and_give_its_verdict():
     model = vf.ViewFuse().fit(VIEWS)
     for has_structure in True, False:
-        model.k_choice_ = replace(model.k_choice_, has_structure=has_structure)
+        model.has_structure_ = has_structure
         assert "Monte Carlo" in vf.methods_text(model)
         assert ("no evidence of distinct groups" in vf.methods_text(model)) != has_structure
 

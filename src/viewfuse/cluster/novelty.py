@@ -18,7 +18,6 @@ MAX_PROTOTYPES = 96
 MAX_OUTLIERS = 1000
 
 ROWS_PER_PROTOTYPE = 20  # tuned
-ALLOWANCE = 1.5  # tuned, in standard deviations: rows of one type differ in length all the time
 FALSE_ALARMS = 0.04  # the share of the fitted samples that is novel
 FAR = 2.5  # tuned: times the squared distance that nearly all fitted samples stay within
 FLOOR = 1e-3  # of the total variance: equal rows lie at no distance, which has no logarithm
@@ -36,7 +35,7 @@ class Novelty(PortableStep):
     directions: Array  # the prototypes of the normalised rows
     l2_epsilon: float
     floor: float
-    medians: Array  # what counts as typical for each of the two log distances
+    medians: Array  # of the two log distances
     spreads: Array
     threshold: float  # of the novelty
     reach: float  # the squared distance past which a row is outside all that was seen
@@ -83,7 +82,6 @@ def fit_novelty(points: Array, groups: Array, l2_epsilon: float) -> Novelty:
     logs = np.log(np.column_stack([distances, angles]) + FLOOR)
     medians = np.median(logs, axis=0)
     spreads = np.maximum(logs.std(axis=0), FLOOR)
-    medians[0] += ALLOWANCE * spreads[0]
     threshold = np.quantile(((logs - medians) / spreads).max(axis=1), 1 - FALSE_ALARMS)
     reach = FAR * np.quantile(distances + FLOOR, 1 - FALSE_ALARMS)
     return Novelty(

@@ -11,11 +11,28 @@ from viewfuse._linalg.dense import unit_rows
 from viewfuse._linalg.distances import nearest
 from viewfuse._linalg.products import project
 from viewfuse._runtime.device import cast, is_tensor, namespace
-from viewfuse._runtime.types import Array
+from viewfuse._runtime.types import Array, Table, stored_values
 from viewfuse.context.batches import with_rows
 from viewfuse.graph import smoothing
 from viewfuse.pipeline import PortableStep
 from viewfuse.preprocess.steps import log1p_in_place
+
+
+@dataclass(frozen=True, eq=False)
+class SquareRoot(PortableStep):
+    """A negative value counts as 0, or if `is_signed` is mirrored."""
+
+    op = "sqrt/1"
+    is_signed: bool = False
+
+    def __call__(self, table: Table) -> Table:
+        xp = namespace(table)
+        values = stored_values(table)
+        if self.is_signed:
+            xp.copysign(xp.sqrt(xp.abs(values)), values, out=values)
+        else:
+            xp.sqrt(xp.clip(values, 0, None, out=values), out=values)
+        return table
 
 
 @dataclass(frozen=True, eq=False)

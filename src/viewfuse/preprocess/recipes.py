@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 class Recipe:
     """In this order: remove the depth, transform the values, scale the columns, then the rows."""
 
-    transform: Literal["none", "arcsinh", "sqrt", "log", "log-ratio"] = "none"
+    transform: Literal["none", "arcsinh", "log", "log-ratio"] = "none"
     columns: Literal["none", "idf", "pareto", "standard", "range", "shift"] = "none"
     unit_rows: bool = False
     library_size: bool = False

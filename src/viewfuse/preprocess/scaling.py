@@ -20,7 +20,6 @@ from viewfuse.preprocess.steps import (
     NormaliseRows,
     NormaliseTotals,
     ScaleColumns,
-    SquareRoot,
     row_totals,
 )
 
@@ -145,9 +144,7 @@ def _transform(view: Scaled, recipe: Recipe) -> None:
         head = view.table[:INSPECTED_ROWS]
         means = np.nansum(head, axis=0) / np.maximum((head == head).sum(axis=0), 1)
         view.then(CentreRows(means), "centred log-ratio transform")
-    if recipe.transform == "sqrt" and not has_negatives(view.table):
-        view.then(SquareRoot(), "square-root transform")
-    if recipe.transform in ("arcsinh", "sqrt") and not is_sparse:
+    if recipe.transform == "arcsinh" and not is_sparse:
         view.then(Arcsinh(*centres_and_units(view.table)), "arcsinh transform about the median")
 
 

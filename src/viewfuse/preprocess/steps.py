@@ -113,23 +113,6 @@ class Arcsinh(PortableStep):
 
 
 @dataclass(frozen=True, eq=False)
-class SquareRoot(PortableStep):
-    """A negative value counts as 0, or if `is_signed` is mirrored."""
-
-    op = "sqrt/1"
-    is_signed: bool = False
-
-    def __call__(self, table: Table) -> Table:
-        xp = namespace(table)
-        values = stored_values(table)
-        if self.is_signed:
-            xp.copysign(xp.sqrt(xp.abs(values)), values, out=values)
-        else:
-            xp.sqrt(xp.clip(values, 0, None, out=values), out=values)
-        return table
-
-
-@dataclass(frozen=True, eq=False)
 class CentreRows(PortableStep):
     """Subtract from each row of a dense table its mean distance above the columns' `means`.
 
