@@ -16,7 +16,7 @@ from viewfuse.cluster.kmeans import group_means
 from viewfuse.pipeline import PortableStep
 
 N_LEAVES = 500  # bounds the merging, which is quadratic in the leaves
-DISTANCE_SHARE = 1  # of a link by chance, times the closeness. So stray links do not decide.
+DISTANCE_SHARE = 0.2  # of a link by chance, times the closeness: more than stray links weigh
 FORBIDDEN = -1e12  # outweighs any sum of links
 
 
