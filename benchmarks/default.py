@@ -96,7 +96,7 @@ def ablation(data):
             for name, value in changes.items():
                 stack.enter_context(patch(name, value))
             cluster = fitting(vf.ViewFuse)
-            found = {n: evaluate(cluster, data, n)["accuracy"] for n in sets["all"]}
+            found = {n: evaluate(cluster, data, n, [0])["accuracy"] for n in sets["all"]}
         return label, np.mean([found[name] for name in sets["suite"]]), np.mean([*found.values()])
 
     header = ["Variant", "Suite", "All"]

@@ -183,3 +183,8 @@ def test_clusters_without_links_merge_with_their_nearest(seed):
     centres = np.hstack([12 * np.eye(3).repeat(2, axis=0), 4 * np.eye(6)]).repeat(2, axis=1)
     table = np.random.default_rng(seed).normal(centres[types], 0.6)
     assert vf.metrics.score(types // 2, vf.ViewFuse(6).fit([table]).labels_at(3))["ari"] == 1
+
+
+@pytest.mark.parametrize("seed", [100, 106, 118])
+def test_counts_that_are_mostly_zeros_make_no_clusters_by_themselves(seed):
+    assert not vf.ViewFuse(2).fit(null_set("sparse counts", seed)).has_structure_

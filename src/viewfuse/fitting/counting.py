@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import sparse
 
-from viewfuse._runtime.types import Array, as_sparse
+from viewfuse._runtime.types import Array, Table, as_sparse
 from viewfuse.cluster import structure
 from viewfuse.cluster.n_clusters import KChoice, weigh_counts
 from viewfuse.fitting.reduction import Reduced
 from viewfuse.model.running import Results
 from viewfuse.pipeline import Pipeline
-from viewfuse.preprocess.kinds import is_binary
+from viewfuse.preprocess.kinds import ViewSpec, is_binary
 from viewfuse.preprocess.scaling import has_library_sizes
 from viewfuse.preprocess.steps import row_totals
 from viewfuse.progress import log
@@ -42,10 +42,10 @@ def has_structure(reduced: Reduced) -> bool:
 
 
 def _unlinked_scores(reduced: Reduced) -> list[Array]:
-    """Binary columns make clumps even if they are unrelated, as they are once each is shuffled."""
+    """Columns of few values make clumps even if they are unrelated, as they are once shuffled."""
     views = reduced.sample.views
     is_given = reduced.sources[0].name == "view0"
-    if not is_given or not all(map(is_binary, views.tables)):
+    if not is_given or not all(map(_has_few_values, views.tables, reduced.inspection.specs)):
         return []
     present = reduced.present[: structure.N_ROWS]
     values: Results = {"present": present}
@@ -56,6 +56,12 @@ def _unlinked_scores(reduced: Reduced) -> list[Array]:
         rows = (head.row + (keys * 1000).astype(int)[head.col]) % len(present)
         values[f"view{view}"] = sparse.csr_array((head.data, (rows, head.col)), head.shape)
     return list(Pipeline(reduced.stages).run(values, ["joint/scores"]))
+
+
+def _has_few_values(table: Table, spec: ViewSpec) -> bool:
+    """Binary, or counts that are mostly zeros."""
+    head = table[: structure.N_ROWS]
+    return is_binary(table) or (spec.kind == "counts" and bool((head != 0).mean() < 0.5))
 
 
 def _log_depths(reduced: Reduced) -> Array:
