@@ -82,3 +82,10 @@ def test_a_scheduler_does_the_work(run, data, tmp_path):
         run(f"cluster {files} -k 3 -o out --scheduler {cluster.scheduler_address}", draw=True)
         assert sum(worker.state.executed_count for worker in cluster.workers.values()) > 0
     assert_array_equal(pd.read_csv("out/labels.csv")["cluster"], vf.ViewFuse(3).fit(data).labels_)
+
+
+def test_help_leads_with_a_few_options_and_has_headings_for_the_rest(run):
+    first, rest = run("cluster --help").stdout.split("\nThe fit:\n")
+    assert "--clusters" in first
+    assert first.count(" --") <= 10
+    assert "--device" in rest.split("\nHardware:\n")[1]

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 import viewfuse as vf
 from viewfuse.cli.clinical import Clinical
+from viewfuse.cli.help import GroupedHelp
 from viewfuse.cli.options import (
     Annotate,
     Files,
@@ -82,7 +83,7 @@ def demo(output: Output = Path("viewfuse-demo"), overwrite: Overwrite = False) -
     display.line(f"Open {output / 'report.html'} in a browser, or explore.html to look closer.")
 
 
-@app.command()
+@app.command(cls=GroupedHelp)
 @with_groups
 def cluster(
     files: Files,
@@ -126,7 +127,7 @@ def cluster(
     writing.show(summary, output, files)
 
 
-@app.command()
+@app.command(cls=GroupedHelp)
 @with_groups
 def teach(
     result: Annotated[Path, Argument(metavar="RESULT", help="A folder from cluster or teach.")],
@@ -174,7 +175,7 @@ def teach(
     writing.show(summary, output, inputs.files)
 
 
-@app.command()
+@app.command(cls=GroupedHelp)
 @with_groups
 def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model.npz, or its folder.")],
@@ -224,7 +225,7 @@ def predict(
     display.show_written(output, [*PREDICTION_FILES, *copies])
 
 
-@app.command()
+@app.command(cls=GroupedHelp)
 @with_groups
 def compare(
     files: Files,
@@ -270,7 +271,7 @@ def compare(
         display.show_written(output, COMPARISON_FILES)
 
 
-@app.command()
+@app.command(cls=GroupedHelp)
 @with_groups
 def benchmark(
     data: Annotated[
