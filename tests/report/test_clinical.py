@@ -1,6 +1,5 @@
 """What the findings and the methods paragraph say about covariates and survival."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
