@@ -188,12 +188,6 @@ class Views:
             rows = np.atleast_1d(np.arange(len(self))[rows])
         return self._with_rows(rows, [table[rows] for table in self.tables])
 
-    def rows_at_hand(self) -> Array:
-        """The rows that are quick to read: of lazy tables, those that the survey kept, if any."""
-        if self._survey is not None and self._survey.is_kept.any():
-            return np.flatnonzero(self._survey.is_kept)
-        return np.arange(len(self))
-
     def in_memory(self, rows: Array) -> "Views":
         """A copy of these samples, read from wherever they are stored, without their truth."""
         if self._survey is not None and self._survey.is_kept[rows].all():
